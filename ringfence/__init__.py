@@ -1,0 +1,18 @@
+"""Anomaly detection on event streams, with an autoencoder and Deep SVDD."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ringfence_schemas.errors import RingfenceError
+
+if TYPE_CHECKING:
+    from ringfence.api import Detector, Scores, fit, load
+
+__all__ = ["Detector", "RingfenceError", "Scores", "fit", "load"]
+
+
+def __getattr__(name: str) -> object:
+    # torch takes seconds to import, and most commands have no use for it.
+    if name in __all__:
+        return getattr(import_module("ringfence.api"), name)
+    raise AttributeError(f"module 'ringfence' has no attribute {name!r}")

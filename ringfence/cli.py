@@ -1,0 +1,61 @@
+"""The `ringfence` command: read the settings, then hand over to one module of `commands`."""
+
+import difflib
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import structlog
+from dotenv import dotenv_values
+from pydantic import ValidationError
+
+from ringfence.arguments import build_parser
+from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.logs import configure_logging
+from ringfence_worker.settings import PREFIX, Settings
+
+log = structlog.get_logger()
+
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = vars(build_parser().parse_args(argv))
+    command = options.pop("command")
+    flags = {name: options.pop(name) for name in Settings.model_fields if name in options}
+    try:
+        settings = _settings(flags)
+        configure_logging(settings.log_level)
+        # Imported only now: what a command does not use, such as torch, is never loaded.
+        import_module(f"ringfence.commands.{command}").run(settings, **options)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(BROKEN_PIPE)
+    except (RingfenceError, OSError) as error:
+        print(f"ringfence {command}: {error}", file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, RingfenceError) else 1)
+
+
+def _settings(flags: dict[str, Any]) -> Settings:
+    known = [name.upper() for name in Settings.model_fields]
+    for variable in [*os.environ, *dotenv_values(".env")]:
+        name = variable.upper().removeprefix(PREFIX)
+        # Only near misses: Kubernetes sets variables of this prefix for a service of this name.
+        if name != variable.upper() and name not in known:
+            for meant in difflib.get_close_matches(name, known, n=1, cutoff=0.75):
+                raise RingfenceError(f"{variable} is not a setting: is it {PREFIX}{meant}?")
+    try:
+        return Settings(**flags)
+    except ValidationError as error:
+        faults = [
+            "".join(f"{PREFIX}{str(name).upper()}: " for name in fault["loc"][:1])
+            + fault["msg"].removeprefix("Value error, ")
+            for fault in error.errors()
+        ]
+        raise RingfenceError("; ".join(faults)) from None

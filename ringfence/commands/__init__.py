@@ -1,0 +1,1 @@
+"""One module a command. Each has `run(settings, **options)`."""

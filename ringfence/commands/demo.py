@@ -1,0 +1,34 @@
+import secrets
+import tempfile
+from contextlib import ExitStack
+
+import numpy as np
+import torch
+
+from ringfence.demo.scenarios import SCENARIOS
+from ringfence.demo.show import Show
+from ringfence_worker.kafka import embedded
+from ringfence_worker.logs import configure_logging
+from ringfence_worker.settings import Settings
+
+
+def run(settings: Settings, dataset: str, seed: int) -> None:
+    torch.set_num_threads(settings.threads)
+    if "log_level" not in settings.model_fields_set:
+        configure_logging("error")
+    with ExitStack() as stack:
+        changes = {"store": stack.enter_context(tempfile.TemporaryDirectory())}
+        if "bootstrap_servers" in settings.model_fields_set:
+            # Names of its own, so that a real trainer never learns from the demo's traffic.
+            prefix = f"ringfence-demo-{secrets.token_hex(3)}"
+            named = {
+                name: value for name, value in settings if name.endswith(("_topic", "group_id"))
+            }
+            changes |= {name: f"{prefix}-{value}" for name, value in named.items()}
+            print(f"Using the broker at {settings.bootstrap_servers}, with topics {prefix}-*")
+        else:
+            address = stack.enter_context(embedded.embedded_broker())
+            changes |= {"bootstrap_servers": address, "kafka_api_version": embedded.API_VERSION}
+            print(f"The embedded broker listens on {address}", flush=True)
+        scenario = SCENARIOS[dataset](np.random.default_rng(seed))
+        Show(settings.model_copy(update=changes), scenario, seed).run()

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ringfence.export import as_text, write_csv
+from ringfence.files import Columns, open_file
+from ringfence.offline import in_file_order, load_model
+from ringfence_schemas.batch import Batch
+from ringfence_worker.settings import Settings
+
+
+def run(settings: Settings, file: Path, model: str | None, **columns: Any) -> None:
+    events = open_file(file, Columns(**columns))
+    detector = load_model(settings, model)
+    size = detector.embed(np.empty((0, detector.layout.width), np.float32)).shape[1]
+    names = [f"code_{position}" for position in range(size)]
+
+    def table(batch: Batch) -> pa.Table:
+        codes = dict(zip(names, detector.embed(batch.features).T, strict=True))
+        return in_file_order(
+            batch, {"id": as_text(batch.ids), "entity": as_text(batch.entities), **codes}
+        )
+
+    write_csv(["id", "entity", *names], map(table, events.batches(detector.layout)))

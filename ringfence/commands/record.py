@@ -1,0 +1,42 @@
+import signal
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ringfence.files.recording import write_recording
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.records import Records
+from ringfence_worker.kafka import connect
+from ringfence_worker.kafka.reading import read_topic
+from ringfence_worker.settings import Settings
+
+
+def run(
+    settings: Settings,
+    file: Path,
+    topic: str | None,
+    since: int,
+    until: int | None,
+    count: int | None,
+    follow: bool,
+) -> None:
+    if file.exists():
+        raise RingfenceError(f"{file} exists, and a recording never replaces a file")
+    topic = topic or settings.input_topic
+    chunks = read_topic(connect(settings.connection), topic, since, until, follow=follow)
+    written = write_recording(file, topic, _until_stopped(chunks, count))
+    print(f"Recorded {written:,} records of {topic} in {file}")
+
+
+def _until_stopped(chunks: Iterable[Records], count: int | None) -> Iterator[Records]:
+    """Ends at the count, or between two chunks on Ctrl-C, so that the file is closed whole."""
+    signals: list[int] = []
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, lambda number, _: signals.append(number))
+    for records in chunks:
+        if count is not None and len(records) >= count:
+            yield records.take(range(count))
+            return
+        yield records
+        if signals:
+            return
+        count = count and count - len(records)

@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ringfence.export import as_text, write_csv
+from ringfence.files import Columns, open_file
+from ringfence.offline import in_file_order, load_model
+from ringfence_schemas.batch import Batch
+from ringfence_worker.detector.detector import Detector
+from ringfence_worker.settings import Settings
+
+HEADER = ["id", "entity", "ts", "score", "p_value", "anomaly", "autoencoder", "svdd", "model"]
+
+
+def run(settings: Settings, file: Path, model: str | None, **columns: Any) -> None:
+    events = open_file(file, Columns(**columns))
+    detector = load_model(settings, model)
+    tables = (_results(detector, batch) for batch in events.batches(detector.layout))
+    write_csv(HEADER, tables)
+
+
+def _results(detector: Detector, batch: Batch) -> pa.Table:
+    scores = detector.score(batch.features)
+    absent = pa.nulls(len(batch))
+    return in_file_order(
+        batch,
+        {
+            "id": as_text(batch.ids),
+            "entity": as_text(batch.entities),
+            "ts": pa.array([ts or None for ts in batch.ts], pa.int64()),
+            "score": scores.score,
+            "p_value": scores.p_value,
+            "anomaly": scores.anomaly,
+            "autoencoder": absent if scores.autoencoder is None else scores.autoencoder,
+            "svdd": absent if scores.svdd is None else scores.svdd,
+            "model": pa.repeat(detector.version, len(batch)),
+        },
+    )

@@ -1,0 +1,19 @@
+import gc
+import signal
+
+import torch
+
+from ringfence_worker.loop import Worker
+from ringfence_worker.settings import Settings
+
+
+def run(settings: Settings) -> None:
+    # torch would start a thread for each of the host's cores, whatever share a container has.
+    torch.set_num_threads(settings.threads)
+    # A batch is many short-lived objects with no cycles. Keep the collector from walking them.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    worker = Worker(settings)
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(signal_number, lambda *_: worker.stop())
+    worker.run()

@@ -1,0 +1,45 @@
+"""Alerts for people to read on a terminal."""
+
+from datetime import UTC, datetime
+
+from ringfence_schemas.messages import Alert, Feature, Reason
+
+SHOWN_REASONS = 3
+
+
+def describe(alert: Alert) -> str:
+    marks = [("REPLAY", alert.replay), ("DRIFT", alert.drift)]
+    heading = [
+        clock(alert.ts),
+        printable(alert.entity),
+        f"score {alert.score:.1f}",
+        f"alert {alert.alert_id}",
+        *(f"[{mark}]" for mark, applies in marks if applies),
+    ]
+    lines = ["  ".join(heading), *map(describe_reason, alert.reasons[:SHOWN_REASONS])]
+    if alert.missing:
+        lines.append(f"missing: {', '.join(map(feature_name, alert.missing[:10]))}")
+    return "\n    ".join(lines)
+
+
+def describe_reason(reason: Reason) -> str:
+    observed = "missing" if reason.observed is None else number(reason.observed)
+    expected = f"expected {number(reason.expected)}"
+    return f"{feature_name(reason.feature)} is {observed}, {expected} ({reason.share:.0%})"
+
+
+def feature_name(feature: Feature) -> str:
+    return f"feature {feature}" if isinstance(feature, int) else printable(feature)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def clock(ts: int) -> str:
+    return f"{datetime.fromtimestamp(ts // 1000, UTC):%Y-%m-%d %H:%M:%S}Z"
+
+
+def printable(text: object) -> str:
+    """Users' text, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))

@@ -1,0 +1,36 @@
+"""CSV for standard output, safe to open in a spreadsheet."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.csv as pcsv
+
+from ringfence.display import printable
+
+FORMULA = re.compile(r"\s*([=+@]|-(?!\d+$))")
+
+
+def as_text(cells: Iterable[object]) -> pa.Array:
+    """Users' text as cells that neither a spreadsheet nor a terminal will run."""
+    return pa.array([_inert(str(cell)) for cell in cells], pa.string())
+
+
+def _inert(text: str) -> str:
+    if text.isalnum():
+        return text
+    text = text if text.isprintable() else printable(text)
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def write_csv(header: Sequence[str], tables: Iterable[pa.Table]) -> None:
+    """The header is written with the first table, so a file that cannot be read prints nothing."""
+    out = sys.stdout.buffer
+    heading = f"{','.join(header)}\n".encode()
+    for table in tables:
+        out.write(heading)
+        heading = b""
+        pcsv.write_csv(table.select(header), out, pcsv.WriteOptions(False))
+    out.write(heading)
+    out.flush()

@@ -1,0 +1,35 @@
+"""The one reader of users' files: recordings, CSV, Parquet, JSON Lines and .npy."""
+
+from pathlib import Path
+
+from ringfence.files import arrays, delimited, json_lines, recording
+from ringfence.files.columns import Columns
+from ringfence.files.record_file import RecordFile
+from ringfence.files.table import Table
+from ringfence_schemas.errors import RingfenceError
+
+__all__ = ["Columns", "EventFile", "open_file"]
+
+EventFile = Table | RecordFile
+
+
+def open_file(path: Path, columns: Columns | None = None) -> EventFile:
+    """A file's events. Its first bytes tell its kind, whatever it is called."""
+    columns = columns or Columns()
+    if not path.is_file():
+        raise RingfenceError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+    with path.open("rb") as file:
+        start = file.read(64)
+    if start.startswith(recording.MAGIC):
+        return RecordFile(path.name, lambda: recording.read_recording(path), columns)
+    if start.startswith(b"PAR1"):
+        return Table(arrays.parquet_grid(path), columns)
+    if start.startswith(b"\x93NUMPY"):
+        return Table(arrays.npy_grid(path), columns)
+    if start.startswith(b"PK"):
+        raise RingfenceError(f"{path.name} is a workbook or an archive: save it as CSV or .npy")
+    if not start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        return Table(delimited.csv_grid(path), columns)
+    if json_lines.holds_events(path):
+        return RecordFile(path.name, lambda: json_lines.read_events(path), columns)
+    return Table(json_lines.flat_grid(path), columns)

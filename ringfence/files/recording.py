@@ -1,0 +1,87 @@
+"""Recordings: one Zstandard stream of MessagePack.
+
+A header comes first, then each record as [partition, offset, timestamp, key, value, headers],
+then the number of records. That last number shows that the file is whole.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgpack
+import msgspec
+import structlog
+import zstandard
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.records import Record, Records
+
+log = structlog.get_logger()
+
+MAGIC = zstandard.FRAME_HEADER
+KIND = "ringfence-recording"
+FORMAT = 1
+CHUNK_RECORDS = 4096
+CHUNK_BYTES = 2**24
+MAX_ENTRY_BYTES = 2**27
+MAX_HEADERS = 2**16
+
+
+class Header(msgspec.Struct):
+    kind: str
+    format: int
+    topic: str
+
+
+def write_recording(path: Path, topic: str, chunks: Iterable[Records]) -> int:
+    """Write a new file, and return how many records it holds."""
+    count = 0
+    pack = msgpack.Packer().pack
+    compressor = zstandard.ZstdCompressor(write_checksum=True)
+    with path.open("xb") as file, compressor.stream_writer(file) as stream:
+        stream.write(pack(msgspec.to_builtins(Header(KIND, FORMAT, topic))))
+        for records in chunks:
+            stream.write(b"".join(map(pack, records)))
+            # What was recorded so far survives a kill.
+            stream.flush()
+            count += len(records)
+        stream.write(pack(count))
+    return count
+
+
+def read_recording(path: Path) -> Iterator[Records]:
+    """The file's records. One that was cut short gives all before the cut, and a warning."""
+    with path.open("rb") as file:
+        stream = zstandard.ZstdDecompressor().stream_reader(file)
+        entries = msgpack.Unpacker(
+            stream, max_buffer_size=MAX_ENTRY_BYTES, max_array_len=MAX_HEADERS, max_map_len=64
+        )
+        try:
+            yield from _chunks(entries, path)
+            stream.read(1)  # Reaches the checksum.
+        except (zstandard.ZstdError, msgpack.UnpackException, ValueError) as error:
+            raise RingfenceError(f"{path.name} is damaged, or not a recording: {error}") from None
+
+
+def _chunks(entries: msgpack.Unpacker, path: Path) -> Iterator[Records]:
+    header = msgspec.convert(next(entries, None), Header)
+    if header.kind != KIND:
+        raise RingfenceError(f"{path.name} is not a recording")
+    if header.format > FORMAT:
+        raise RingfenceError(
+            f"{path.name} is in format {header.format}, too new for this Ringfence: upgrade"
+        )
+    chunk: list[Record] = []
+    count, promised, chunk_start = 0, None, 0
+    for entry in entries:
+        if isinstance(entry, int):
+            promised = entry
+            break
+        chunk.append(msgspec.convert(entry, Record, builtin_types=[bytes]))
+        count += 1
+        if len(chunk) == CHUNK_RECORDS or entries.tell() - chunk_start > CHUNK_BYTES:
+            yield Records.of(header.topic, chunk)
+            chunk, chunk_start = [], entries.tell()
+    if chunk:
+        yield Records.of(header.topic, chunk)
+    if promised != count:
+        log.warning("the recording was cut short", file=path.name, records_before_the_cut=count)

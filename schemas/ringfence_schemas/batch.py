@@ -1,0 +1,78 @@
+"""The columnar batch that the worker, the trainer and file scoring all share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ringfence_schemas.errors import Cause
+from ringfence_schemas.messages import Identifier
+
+Matrix = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+
+class Refusal(NamedTuple):
+    """Input that was not scored: a whole record, or one row of a block."""
+
+    record: int
+    row: int | None
+    cause: Cause
+    detail: str
+
+
+@dataclass
+class Batch:
+    """Events as columns. NaN in `features` is a missing value."""
+
+    features: Matrix
+    ids: list[Identifier]
+    entities: list[Identifier]
+    ts: list[int]
+    records: list[int]
+    """For each event, the index of the record or table row that carried it."""
+    rows: list[int | None]
+    """For each event, its row if that record is a block."""
+    refusals: list[Refusal] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, indexes: Sequence[int]) -> "Batch":
+        return Batch(
+            self.features[indexes],
+            [self.ids[i] for i in indexes],
+            [self.entities[i] for i in indexes],
+            [self.ts[i] for i in indexes],
+            [self.records[i] for i in indexes],
+            [self.rows[i] for i in indexes],
+            self.refusals,
+        )
+
+    def readable(self) -> "Batch":
+        """This batch, with the events that lack most of their values moved to `refusals`."""
+        unreadable = mostly_missing(self.features)
+        if not unreadable.any():
+            return self
+        kept = self.take(np.flatnonzero(~unreadable).tolist())
+        detail = f"more than half of the {self.features.shape[1]} features are missing"
+        kept.refusals = self.refusals + [
+            Refusal(self.records[i], self.rows[i], Cause.MOSTLY_MISSING, detail)
+            for i in np.flatnonzero(unreadable).tolist()
+        ]
+        return kept
+
+
+def mostly_missing(features: Matrix) -> Mask:
+    missing = np.isnan(features)
+    if not missing.any():
+        return np.zeros(len(features), bool)
+    return np.asarray(missing.sum(axis=1) > features.shape[1] / 2)
+
+
+def as_float32(values: ArrayLike) -> Matrix:
+    """None becomes NaN, and what is too large for float32 becomes infinity."""
+    with np.errstate(over="ignore"):
+        return np.asarray(values, dtype="<f4")

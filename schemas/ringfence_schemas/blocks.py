@@ -1,0 +1,108 @@
+"""A block's envelope -> its rows."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ringfence_schemas.batch import Batch, Matrix, Refusal
+from ringfence_schemas.envelope import Envelope
+from ringfence_schemas.errors import BadRecordError, Cause
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.limits import MAX_BLOCK_ROWS
+from ringfence_schemas.messages import FractionalTimestamp, Identifier, Timestamp
+
+_CELL_TYPES: dict[str, Any] = {
+    "ids": Identifier | None,
+    "entities": Identifier | None,
+    "ts": Timestamp | FractionalTimestamp | None,
+}
+
+
+def column_lengths(envelope: Envelope) -> list[int]:
+    """The lengths of the per-row columns that an envelope has. An event has none."""
+    columns = (envelope.ids, envelope.entities, envelope.ts)
+    return [len(column) for column in columns if isinstance(column, list)]
+
+
+def is_block(envelope: Envelope) -> bool:
+    """Whether an envelope that is not one plain event may be read as many rows."""
+    if envelope.names is not None or column_lengths(envelope):
+        return True
+    of_one_event = (envelope.id, envelope.entity, envelope.ts)
+    return isinstance(envelope.features, bytes) and of_one_event == (None, None, None)
+
+
+def read_block(envelope: Envelope, record: int, layout: Layout) -> Batch:
+    """The block's good rows, with None where an id, entity or time is left to its default."""
+    features = _matrix(envelope, layout)
+    count = len(features)
+    faults: dict[int, str] = {}
+    ids = _cells("ids", envelope.ids, count, faults)
+    entities = _cells("entities", envelope.entities or envelope.entity, count, faults)
+    ts = _cells("ts", envelope.ts, count, faults)
+    refusals = [Refusal(record, row, Cause.BAD_FIELD, fault) for row, fault in faults.items()]
+    block = Batch(features, ids, entities, ts, [record] * count, list(range(count)), refusals)
+    return block.take([row for row in range(count) if row not in faults]) if faults else block
+
+
+def need_names(layout: Layout) -> tuple[str, ...]:
+    if layout.names is None:
+        raise BadRecordError(
+            Cause.MODEL_HAS_NO_NAMES,
+            "the features are named but the model has no names: send arrays, or train on names",
+        )
+    return layout.names
+
+
+def _matrix(envelope: Envelope, layout: Layout) -> Matrix:
+    if not isinstance(envelope.features, bytes):
+        raise BadRecordError(Cause.BAD_FIELD, "a block's features must be MessagePack bin")
+    size = len(envelope.features)
+    if not size:
+        raise BadRecordError(Cause.EMPTY, "the features are empty")
+    width = len(envelope.names) if envelope.names else layout.width
+    count, spare = divmod(size, 4 * width)
+    if spare:
+        raise BadRecordError(
+            Cause.WRONG_WIDTH, f"{size} bytes are not whole rows of {width} float32 values"
+        )
+    if count > MAX_BLOCK_ROWS:
+        raise BadRecordError(Cause.OVER_LIMIT, f"the block has over {MAX_BLOCK_ROWS:,} rows")
+    for length in column_lengths(envelope):
+        if length != count:
+            detail = f"a column has {length} entries, for {count} rows of {width} features"
+            raise BadRecordError(Cause.WRONG_WIDTH, detail)
+    matrix = np.frombuffer(envelope.features, "<f4").reshape(count, width)
+    return _in_model_order(matrix, envelope.names, layout) if envelope.names else matrix
+
+
+def _in_model_order(matrix: Matrix, names: list[str], layout: Layout) -> Matrix:
+    wanted = need_names(layout)
+    if tuple(names) == wanted:
+        return matrix
+    places = {name: place for place, name in enumerate(names)}
+    if len(places) < len(names):
+        raise BadRecordError(Cause.BAD_FIELD, "the block's `names` repeat")
+    order = np.array([places.get(name, -1) for name in wanted])
+    # Checked before the rows are widened, which a narrow block could make enormous.
+    if (order < 0).sum() > layout.width / 2:
+        detail = f"the block names under half of the model's {layout.width} features"
+        raise BadRecordError(Cause.MOSTLY_MISSING, detail)
+    return np.where(order < 0, np.float32("nan"), matrix[:, order])
+
+
+def _cells(name: str, column: object, count: int, faults: dict[int, str]) -> list[Any]:
+    """One cell a row. A single value stands for all rows, and bad cells are added to `faults`."""
+    if not isinstance(column, list):
+        return [column] * count
+    cell_type = _CELL_TYPES[name]
+    try:
+        msgspec.convert(column, list[cell_type])  # type: ignore[valid-type]
+    except msgspec.ValidationError:
+        for row, cell in enumerate(column):
+            try:
+                msgspec.convert(cell, cell_type)
+            except msgspec.ValidationError as error:
+                faults[row] = f"in `{name}`: {error}"
+    return column

@@ -1,0 +1,44 @@
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+from msgspec import Struct, json
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.limits import MAX_NAMES_BYTES, MAX_WIDTH
+from ringfence_schemas.messages import Feature
+
+
+class Layout(Struct, frozen=True):
+    """The features that a model reads, in order."""
+
+    width: int
+    names: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.width <= MAX_WIDTH:
+            raise RingfenceError(f"rows need 1 to {MAX_WIDTH:,} features, not {self.width:,}")
+        if self.names is None:
+            return
+        if len(self.names) != self.width:
+            raise RingfenceError(f"{len(self.names)} names were given for {self.width} features")
+        if len(json.encode(self.names)) > MAX_NAMES_BYTES:
+            raise RingfenceError(f"the features' names take over {MAX_NAMES_BYTES:,} bytes")
+        name, uses = Counter(self.names).most_common(1)[0]
+        if uses > 1:
+            raise RingfenceError(f"{uses} features are named {name!r}")
+
+    @classmethod
+    def named(cls, names: Sequence[str]) -> Self:
+        return cls(len(names), tuple(names))
+
+    def after(self, current: "Layout | None") -> "Layout":
+        """These features, with those of `current` first and in its order."""
+        if not (self.names and current and current.names):
+            return self
+        places = {name: place for place, name in enumerate(current.names)}
+        return Layout.named(sorted(self.names, key=lambda name: places.get(name, len(places))))
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.names or range(self.width)

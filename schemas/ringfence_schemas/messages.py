@@ -1,0 +1,119 @@
+"""Every message that Ringfence reads or writes."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_TIMESTAMP, MAX_WIDTH
+
+SCHEMA_VERSION = 1
+
+Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
+Identifier = Text | int
+Timestamp = Annotated[int, Meta(ge=0, le=MAX_TIMESTAMP)]
+FractionalTimestamp = Annotated[float, Meta(ge=0, le=MAX_TIMESTAMP)]
+FeatureArray = Annotated[list[float | None], Meta(max_length=MAX_WIDTH)]
+FeatureMap = Annotated[dict[str, float | None], Meta(max_length=MAX_WIDTH)]
+Feature = str | int
+"""A feature's name, or its position when the model has no names."""
+
+
+class Event(Struct, omit_defaults=True):
+    """One feature vector. Bin features are little-endian float32, in MessagePack only."""
+
+    features: FeatureArray | FeatureMap | bytes
+    id: Identifier | None = None
+    entity: Identifier | None = None
+    ts: Timestamp | FractionalTimestamp | None = None
+
+
+class Block(Struct, omit_defaults=True):
+    """Many events in one MessagePack record: rows x width little-endian float32."""
+
+    features: bytes
+    ids: list[Identifier | None] | None = None
+    entities: list[Identifier | None] | None = None
+    ts: list[Timestamp | FractionalTimestamp | None] | None = None
+    names: list[Text] | None = None
+
+
+class Result(Struct, omit_defaults=True, gc=False):
+    """How unusual one event is."""
+
+    id: Identifier
+    entity: Identifier
+    ts: int
+    score: float
+    p_value: float
+    anomaly: bool
+    autoencoder: float | None
+    svdd: float | None
+    model: str
+    replay: bool = False
+    codes: list[float] | None = None
+
+
+class ResultBlock(Struct, omit_defaults=True):
+    """Many results as columns. `model` and `replay` hold for every row."""
+
+    ids: list[Identifier]
+    entities: list[Identifier]
+    ts: list[int]
+    score: list[float]
+    p_value: list[float]
+    anomaly: list[bool]
+    autoencoder: list[float] | None
+    svdd: list[float] | None
+    model: str
+    replay: bool = False
+    codes: list[list[float]] | None = None
+
+    def results(self) -> list[Result]:
+        rows = len(self.ids)
+        absent = [None] * rows
+        return list(
+            map(
+                Result,
+                self.ids,
+                self.entities,
+                self.ts,
+                self.score,
+                self.p_value,
+                self.anomaly,
+                self.autoencoder or absent,
+                self.svdd or absent,
+                [self.model] * rows,
+                [self.replay] * rows,
+                self.codes or absent,
+            )
+        )
+
+
+class Source(Struct, gc=False):
+    """Where an event was read. `row` is its place in a block."""
+
+    topic: str
+    partition: int
+    offset: int
+    row: int | None
+
+
+class Reason(Struct, gc=False):
+    """One feature's part in an alert, in the user's units."""
+
+    feature: Feature
+    observed: float | None
+    expected: float
+    share: float
+
+
+class Alert(Result, kw_only=True):
+    """A flagged result, with all that an analyst needs once the input topic has forgotten it."""
+
+    alert_id: str
+    source: Source
+    features: FeatureArray | FeatureMap
+    missing: list[Feature]
+    alert_rate: float
+    drift: bool
+    reasons: list[Reason]

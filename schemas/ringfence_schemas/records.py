@@ -1,0 +1,81 @@
+"""Kafka records as columns, whichever client or file they come from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+Headers = list[tuple[str, bytes | None]]
+
+REPLAY_HEADER = "ringfence-replay"
+
+
+class Record(NamedTuple):
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers | None
+
+
+@dataclass
+class Records:
+    """Records of one topic, in the order read."""
+
+    topic: str
+    partitions: list[int] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
+    timestamps: list[int] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    headers: list[Headers | None] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, topic: str, records: Iterable[Record]) -> Self:
+        return cls(topic, *map(list, zip(*records, strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(Record, *self._columns())
+
+    def __getitem__(self, index: int) -> Record:
+        return Record._make(column[index] for column in self._columns())
+
+    def extend(self, more: "Records") -> None:
+        for column, addition in zip(self._columns(), more._columns(), strict=True):
+            column.extend(addition)
+
+    def take(self, indexes: Sequence[int]) -> "Records":
+        return Records(self.topic, *([column[i] for i in indexes] for column in self._columns()))
+
+    def next_offsets(self) -> dict[int, int]:
+        """Where each partition goes on after these records."""
+        last = dict(zip(self.partitions, self.offsets, strict=True))
+        return {partition: offset + 1 for partition, offset in last.items()}
+
+    def replayed(self) -> list[bool]:
+        """Whether `ringfence replay` sent each record."""
+        if not any(self.headers):
+            return [False] * len(self)
+        return [REPLAY_HEADER in dict(headers or ()) for headers in self.headers]
+
+    def _columns(self) -> list[list[Any]]:
+        return [
+            self.partitions,
+            self.offsets,
+            self.timestamps,
+            self.keys,
+            self.values,
+            self.headers,
+        ]
+
+
+class Outgoing(NamedTuple):
+    """Records to publish to one topic. `headers` has an entry for each, or is None."""
+
+    topic: str
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    headers: Sequence[Headers | None] | None = None

@@ -1,0 +1,36 @@
+"""Events that can be read more than once: a stretch of a topic, or a file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from ringfence_schemas.batch import Batch
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.records import Records
+from ringfence_schemas.survey import Survey
+
+
+class EventSource(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def layout(self, current: Layout | None = None) -> Layout | None:
+        """The features that the events carry. Those of `current` keep their order."""
+
+    def batches(self, layout: Layout) -> Iterator[Batch]: ...
+
+
+@dataclass
+class RecordSource:
+    name: str
+    read: Callable[[], Iterator[Records]]
+
+    def layout(self, current: Layout | None = None) -> Layout | None:
+        survey = Survey()
+        for records in self.read():
+            survey.add(records)
+        return survey.layout(current)
+
+    def batches(self, layout: Layout) -> Iterator[Batch]:
+        return map(Decoder(layout).decode, self.read())

@@ -1,0 +1,60 @@
+"""Which features does this traffic carry? The trainer asks before it decodes."""
+
+from collections import Counter
+
+from ringfence_schemas.blocks import column_lengths
+from ringfence_schemas.envelope import Envelope, open_envelope
+from ringfence_schemas.errors import BadRecordError
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_WIDTH
+from ringfence_schemas.records import Records
+
+# Producers may leave out a name whose value is missing, so a rare name still counts. One that is
+# rarer than this is a stray.
+RAREST_FEATURE = 0.05
+
+
+class Survey:
+    """Counts the widths and names in records, so that a few bad ones cannot choose the layout."""
+
+    def __init__(self) -> None:
+        self._widths: Counter[int] = Counter()
+        self._names: Counter[str] = Counter()
+        self._named_events = 0
+
+    def add(self, records: Records) -> None:
+        for value in records.values:
+            try:
+                self._count(open_envelope(value))
+            except BadRecordError:
+                continue
+
+    def layout(self, current: Layout | None = None) -> Layout | None:
+        """The layout that reads most of the traffic. Features of `current` keep their order."""
+        width, unnamed_events = next(iter(self._widths.most_common(1)), (0, 0))
+        names = [
+            name
+            for name, events in self._names.items()
+            if events >= RAREST_FEATURE * self._named_events and len(name) <= MAX_TEXT_LENGTH
+        ]
+        if names and self._named_events > unnamed_events:
+            return Layout.named(names).after(current)
+        if current and current.names and width in (0, current.width):
+            return current
+        if names and len(names) == width:
+            return Layout.named(names)
+        return Layout(width) if width else current
+
+    def _count(self, envelope: Envelope) -> None:
+        features = envelope.features
+        rows = next(iter(column_lengths(envelope)), 1)
+        if not features or not rows:
+            return
+        if names := list(features) if isinstance(features, dict) else envelope.names:
+            self._named_events += rows
+            if len(self._names) <= MAX_WIDTH:
+                self._names.update(dict.fromkeys(names, rows))
+            return
+        width = len(features) / 4 / rows if isinstance(features, bytes) else len(features)
+        if width == int(width) <= MAX_WIDTH:
+            self._widths[int(width)] += rows

@@ -1,0 +1,66 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness import RINGFENCE, run
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "ringfence", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "worker" in done.stdout
+    assert "pydantic" in done.stderr
+    assert "torch" not in done.stderr
+
+
+def test_a_flag_beats_a_variable_which_beats_the_env_file(monkeypatch):
+    Path("rows.csv").write_text("a\n1\n")
+    Path(".env").write_text("RINGFENCE_STORE=from-file\nOTHER_PROGRAM=1\n")
+    assert "from-file holds no model" in run("score", "rows.csv").err
+    monkeypatch.setenv("RINGFENCE_STORE", "from-variable")
+    assert "from-variable holds no model" in run("score", "rows.csv").err
+    assert "from-flag holds no model" in run("score", "rows.csv", "--store", "from-flag").err
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("RINGFENCE_ALERT_RATE", "5", "RINGFENCE_ALERT_RATE: Input should be less than 1"),
+        ("RINGFENCE_WINDOW", "24", "a number and a unit"),
+        ("RINGFENCE_SCORES_TOPIC", "inputs", "a topic of its own"),
+        ("RINGFENCE_ALERT_RAET", "0.1", "is it RINGFENCE_ALERT_RATE?"),
+    ],
+)
+def test_a_bad_setting_gets_one_line(monkeypatch, variable, value, message):
+    monkeypatch.setenv(variable, value)
+    outcome = run("score", "rows.csv")
+    assert outcome.code == 1
+    assert message in outcome.err
+    assert outcome.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[], ["--dataset", "mnist", "--kafka-client", "kafka-python"]],
+    ids=["game", "mnist"],
+)
+def test_the_demo_catches_its_anomalies(arguments):
+    out = subprocess.check_output([RINGFENCE, "demo", *arguments], text=True)
+    assert re.search(r"listens on 127\.0\.0\.1:\d+", out)
+    assert "training traffic held no" in out
+    assert ", expected " in out
+    caught, hidden = map(int, re.search(r"caught: (\d+) of (\d+)", out).groups())
+    assert caught > 0.75 * hidden
+    assert float(re.search(r"normal events \(([\d.]+)%", out)[1]) < 1
+    assert "events a second" in out
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_the_demo_keeps_to_its_own_topics_on_a_real_broker(one_stream):
+    outcome = one_stream.run("demo")
+    assert "Bots caught" in outcome.out
+    assert one_stream.settings.input_topic not in one_stream.client.topics()
+    assert not Path(one_stream.settings.store).exists()

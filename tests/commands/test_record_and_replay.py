@@ -1,0 +1,62 @@
+import signal
+from pathlib import Path
+
+import numpy as np
+
+from ringfence.files.recording import read_recording
+from ringfence_schemas import encode_event
+from tests.harness import events, until
+
+
+def recorded(path):
+    return [record for chunk in read_recording(Path(path)) for record in chunk]
+
+
+def test_a_recording_is_exact_and_its_replay_is_marked(stream, detector, players, bots):
+    values = [*events(players[:20]), *events(bots[:1], "bot"), b"\xc1", None]
+    stream.publish(values, [b"k"] * 23, [[("trace", b"%d" % n)] for n in range(23)])
+    assert stream.run("record", "day.rec").code == 0
+    assert recorded("day.rec") == stream.read(stream.settings.input_topic)
+
+    assert stream.run("replay", "day.rec").code == 0
+    detector.save(stream.settings.store)
+    stream.work(46)
+    live, replayed = ({r.id: r.anomaly for r in stream.results() if r.replay == f} for f in (0, 1))
+    assert live == replayed
+    assert len(live) == 21
+    assert [alert.replay for alert in stream.alerts() if alert.id == "bot-0"] == [False, True]
+    assert "[REPLAY]" in stream.run("alerts", "--no-follow").out
+
+    rows = stream.run("score", "day.rec").rows
+    assert [row["id"] for row in rows] == [*(f"e-{n}" for n in range(20)), "bot-0", "", ""]
+
+
+def test_record_stops_at_the_count_and_never_replaces_a_file(one_stream, players):
+    one_stream.publish(events(players))
+    assert one_stream.run("record", "day.rec", "--count", 10).code == 0
+    assert "exists" in one_stream.run("record", "day.rec").err
+    assert len(recorded("day.rec")) == 10
+
+
+def test_the_trainer_skips_replays_and_says_so(one_stream, players):
+    np.save("rows.npy", players)
+    assert one_stream.run("replay", "rows.npy").code == 0
+    refused = one_stream.run("train")
+    assert refused.code
+    assert "--include-replayed" in refused.err
+    assert one_stream.run("train", "--include-replayed").code == 0
+
+
+def test_the_live_tail_shows_new_alerts_with_users_text_made_harmless(one_stream, detector, bots):
+    detector.save(one_stream.settings.store)
+    one_stream.publish(events(bots[:1]))
+    with one_stream.worker() as handled:
+        handled(1)
+        tail = one_stream.start("alerts")
+        until(lambda: "e0" in tail.output)
+        one_stream.publish([encode_event(bots[1], entity="\x1b[2Jevil\n")])
+        until(lambda: r"\x1b[2Jevil\n" in tail.output)
+    tail.send_signal(signal.SIGINT)
+    assert tail.wait(10) == 0
+    assert "\x1b" not in tail.output
+    assert ", expected " in tail.output

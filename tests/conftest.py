@@ -1,0 +1,95 @@
+import logging
+import os
+from contextlib import ExitStack
+
+import hypothesis
+import numpy as np
+import pytest
+import torch
+
+import ringfence
+from deploy.local_kafka import KafkaUnavailableError, local_kafka
+from ringfence.demo import game
+from ringfence_worker.kafka.embedded import embedded_broker
+from ringfence_worker.logs import configure_logging
+from tests.harness import Broker, Stream
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kafka", default="auto", help="auto, real, embedded, or a broker's address")
+    parser.addoption("--data", help="a folder with mnist.npz and letters.npz, for the full run")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Away from the developer's .env, variables and models."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("RINGFENCE_")]:
+        monkeypatch.delenv(name)
+    configure_logging("info")
+    yield
+    logging.captureWarnings(False)
+
+
+@pytest.fixture(scope="session")
+def broker(request):
+    choice = request.config.getoption("--kafka")
+    with ExitStack() as stack:
+        if ":" in choice:
+            yield Broker(choice)
+            return
+        try:
+            if choice == "embedded":
+                raise KafkaUnavailableError("--kafka=embedded was given")
+            broker = Broker(stack.enter_context(local_kafka()))
+        except KafkaUnavailableError as error:
+            if choice == "real":
+                raise
+            broker = Broker(stack.enter_context(embedded_broker()), why_embedded=str(error))
+        yield broker
+
+
+@pytest.fixture
+def real_kafka(broker):
+    if broker.why_embedded:
+        pytest.skip(f"needs real Apache Kafka, and {broker.why_embedded}")
+
+
+@pytest.fixture(params=["confluent", "kafka-python"])
+def stream(request, broker, tmp_path):
+    """New topics and an empty store, once with each client."""
+    with Stream(broker, tmp_path, request.param) as stream:
+        yield stream
+
+
+@pytest.fixture
+def one_stream(broker, tmp_path):
+    """The same, for what does not depend on the client."""
+    with Stream(broker, tmp_path, "confluent") as stream:
+        yield stream
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def detector():
+    """Fitted to the simulated game."""
+    rows = game.players(20_000, np.random.default_rng(1))
+    return ringfence.fit(rows, feature_names=game.FEATURES, device="cpu")
+
+
+@pytest.fixture
+def players(rng):
+    return game.players(1000, rng)
+
+
+@pytest.fixture
+def bots(rng):
+    return game.profiles(game.BOTS["gold farmer"], 20, rng)

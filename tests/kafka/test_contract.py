@@ -1,0 +1,91 @@
+"""What both clients must do alike."""
+
+import time
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Producer
+from kafka.partitioner import murmur2
+
+from ringfence_schemas.records import Outgoing
+from ringfence_worker.kafka import KafkaError
+from ringfence_worker.kafka.reading import read_topic
+from tests.harness import until
+
+
+def test_keys_values_and_headers_arrive_as_sent(stream):
+    sent = [(b"k", b"\x00\xff", [("h", b"1"), ("h", b"2")]), (b"k", None, None), (b"k", b"", None)]
+    keys, values, headers = zip(*sent, strict=True)
+    stream.publish(values, keys, headers)
+    assert [record[3:] for record in stream.read(stream.settings.input_topic)] == sent
+
+
+def test_keys_go_where_javas_client_sends_them_and_stay_in_order(stream):
+    stream.publish([b"%d" % n for n in range(200)], [b"player-%d" % (n % 20) for n in range(200)])
+    records = stream.read(stream.settings.input_topic)
+    assert len(records) == 200
+    assert all(r.partition == (murmur2(r.key) & 0x7FFFFFFF) % 4 for r in records)
+    for partition in range(4):
+        values = [int(r.value) for r in records if r.partition == partition]
+        assert values == sorted(values)
+
+
+def test_a_group_starts_at_the_earliest_and_resumes_only_from_what_it_committed(stream):
+    stream.publish([b"0", b"1", b"2"], [b"k"] * 3)
+
+    def first_record(commit):
+        settings = stream.settings
+        with closing(stream.client.consumer(settings.input_topic, settings.group_id)) as consumer:
+            consumer.subscribe()
+            records = until(lambda: consumer.poll(1, 0.2))
+            assert not commit or consumer.commit(records.next_offsets())
+            return records.values
+
+    assert [first_record(False), first_record(True), first_record(False)] == [
+        [b"0"],
+        [b"0"],
+        [b"1"],
+    ]
+
+
+def test_a_time_range_is_read_from_all_partitions(stream):
+    keys = [b"%d" % n for n in range(20)]
+    stream.publish([b"old"] * 20, keys)
+    time.sleep(0.01)
+    middle = int(1000 * time.time())
+    stream.publish([b"new"] * 20, keys)
+    topic = stream.settings.input_topic
+    assert [record.value for record in stream.read(topic, since=middle)] == [b"new"] * 20
+    before = read_topic(stream.client, topic, until=middle)
+    assert [value for chunk in before for value in chunk.values] == [b"old"] * 20
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_aborted_records_are_never_read(stream):
+    topic = stream.settings.input_topic
+    stream.publish([b"plain"], [b"k"])
+    producer = Producer(
+        {"bootstrap.servers": stream.values["bootstrap_servers"], "transactional.id": topic}
+    )
+    producer.init_transactions()
+    for value, end in [(b"kept", producer.commit_transaction), (b"no", producer.abort_transaction)]:
+        producer.begin_transaction()
+        producer.produce(topic, value, partition=0)
+        producer.flush()
+        end()
+    assert sorted(record.value for record in stream.read(topic)) == [b"kept", b"plain"]
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_a_rejected_record_fails_the_confirmation(stream):
+    topic = stream.settings.scores_topic
+    stream.create(topic, {"max.message.bytes": "200"})
+    with closing(stream.client.producer()) as producer:
+        producer.send(Outgoing(topic, [None], [b"x" * 1000]))
+        with pytest.raises(KafkaError, match=topic):
+            producer.confirm()
+
+
+def test_a_missing_topic_is_named(stream):
+    with pytest.raises(KafkaError, match="no-such-topic does not exist"):
+        stream.read("no-such-topic")

@@ -1,0 +1,207 @@
+import json
+import math
+import subprocess
+import sys
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from ringfence_schemas import encode_block, encode_event
+from ringfence_schemas.dead_letters import dead_letters
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.limits import MAX_OUTPUT_BYTES
+from ringfence_schemas.survey import Survey
+from tests.harness import records_of
+
+NAMES = ["a", "b", "c"]
+GOOD = msgpack.packb({"features": [1, 2, 3]})
+NAN, INF = math.nan, math.inf
+
+
+def decode(*values, key=None, layout=None):
+    return Decoder(layout or Layout.named(NAMES)).decode(records_of(*values, key=key))
+
+
+def as_json(message):
+    return json.dumps(message).encode()
+
+
+def floats(*values):
+    return np.array(values, "<f4").tobytes()
+
+
+@given(arrays(np.float32, 3, elements=st.floats(width=32)).filter(lambda r: np.isnan(r).sum() < 2))
+def test_every_form_gives_the_same_row(row):
+    listed = row.tolist()
+    named = dict(reversed(list(zip(NAMES, listed, strict=True))))
+    forms = [
+        *(encode({"features": f}) for encode in (msgpack.packb, as_json) for f in (listed, named)),
+        msgpack.packb({"features": row.tobytes()}),
+        encode_event(row),
+        encode_event(row, id=np.int64(1)),
+        encode_event(named),
+        encode_block([row]),
+        encode_block([row[::-1]], names=NAMES[::-1]),
+    ]
+    np.testing.assert_array_equal(decode(*forms).features, [row] * len(forms))
+
+
+def test_id_entity_and_time_default_to_the_record():
+    batch = decode(GOOD, encode_block(np.ones((2, 3))), key=b"player-7")
+    assert batch.ids == ["inputs:2:100", "inputs:2:101:0", "inputs:2:101:1"]
+    assert batch.entities == ["player-7"] * 3
+    assert batch.ts == [1_700_000_000_000] * 3
+
+
+def test_an_event_with_no_entity_is_its_own():
+    assert decode(GOOD).entities == ["inputs:2:100"]
+
+
+def test_given_fields_are_kept_even_when_zero_and_unknown_ones_ignored():
+    event = {"id": 0, "entity": 2**64 - 1, "ts": 5.9, "features": [1, 2, 3], "more": [{}]}
+    batch = decode(as_json(event), msgpack.packb(event), key=b"key")
+    assert (batch.ids, batch.entities, batch.ts) == ([0, 0], [2**64 - 1] * 2, [5, 5])
+
+
+@pytest.mark.parametrize(
+    ("value", "row"),
+    [
+        (b'{"features": [1, null, 3]}', [1, NAN, 3]),
+        (b'{"features": [NaN, Infinity, -Infinity]}', [NAN, INF, -INF]),
+        (b'{"features": [1e39, -1e999, 1' + b"0" * 5000 + b"]}", [INF, -INF, INF]),
+        (b'\xef\xbb\xbf {"features": {"c": 3, "a": 1, "new": 9}}\n', [1, NAN, 3]),
+        (msgpack.packb({"features": [1e39, None, 3]}), [INF, NAN, 3]),
+        (encode_block([[3, 1]], names=["c", "a"]), [1, NAN, 3]),
+    ],
+    ids=range(6),
+)
+def test_missing_and_huge_values_are_ordinary_input(value, row):
+    np.testing.assert_array_equal(decode(value).features, [row])
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (None, "empty"),
+        (b"", "empty"),
+        (b'{"features": []}', "empty"),
+        (b"hello", "undecodable"),
+        (b'{"features": [1, 2', "undecodable"),
+        (b"[1, 2, 3]", "undecodable"),
+        (GOOD + GOOD, "undecodable"),
+        (b'{"id": "\xff", "features": [1, 2, 3]}', "undecodable"),
+        (b'{"id": "\\ud800", "features": [1, 2, 3]}', "undecodable"),
+        (b'{"features": [1, 2]}', "wrong_width"),
+        (encode_event(np.ones(6), id="twice as wide"), "wrong_width"),
+        (encode_event(np.ones(6)), "wrong_width"),
+        (encode_block(np.ones((3, 2))), "wrong_width"),
+        (msgpack.packb({"features": b"12345"}), "wrong_width"),
+        (b'{"features": [1, "2", 3]}', "not_numbers"),
+        (b'{"features": [1, true, 3]}', "not_numbers"),
+        (b'{"features": {"a": [1], "b": 2, "c": 3}}', "not_numbers"),
+        (b'{"features": "AACAPwAAAEAAAEBA"}', "not_numbers"),
+        (b'{"features": [1, null, null]}', "mostly_missing"),
+        (b'{"features": {"x": 1}}', "mostly_missing"),
+        (b"{}", "bad_field"),
+        (b'{"id": 1.5, "features": [1, 2, 3]}', "bad_field"),
+        (b'{"id": 99999999999999999999999, "features": [1, 2, 3]}', "bad_field"),
+        (b'{"ts": "noon", "features": [1, 2, 3]}', "bad_field"),
+        (b'{"ts": 1798761600000000, "features": [1, 2, 3]}', "bad_field"),
+        (b'{"ts": NaN, "features": [1, 2, 3]}', "bad_field"),
+        (b'{"ids": [1], "features": [1, 2, 3]}', "bad_field"),
+        (as_json({"id": "x" * 2000, "features": [1, 2, 3]}), "over_limit"),
+        (b'{"features": [1, 2, 3], "x": ' + b"[" * 100_000, "over_limit"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_bad_record_is_refused_with_its_cause_and_its_neighbours_are_not(value, cause):
+    batch = decode(GOOD, value, GOOD)
+    assert batch.records == [0, 2]
+    assert [(refusal.record, refusal.cause) for refusal in batch.refusals] == [(1, cause)]
+
+
+def test_named_events_tell_that_the_model_has_no_names():
+    batch = decode(encode_event({"a": 1}), encode_block([[1]], names=["a"]), layout=Layout(1))
+    assert [refusal.cause for refusal in batch.refusals] == ["model_has_no_names"] * 2
+
+
+def test_a_bad_row_does_not_cost_a_block_its_other_rows():
+    features = floats([1, 2, 3], [NAN, NAN, 3], [4, 5, 6], [7, 8, 9], [0, 0, 0])
+    block = {"ids": ["a", "b", 1.5, None, "e"], "ts": [1, 2, 3, 4, -1], "features": features}
+    records = records_of(msgpack.packb(block))
+    batch = Decoder(Layout(3)).decode(records)
+    assert (batch.ids, batch.rows) == (["a", "inputs:2:100:3"], [0, 3])
+    letters = dead_letters("dead", records, batch.refusals)
+    assert letters.values == records.values * 2
+    causes = [(dict(h)["ringfence-cause"], dict(h)["ringfence-rows"]) for h in letters.headers]
+    assert causes == [(b"bad_field", b"2,4"), (b"mostly_missing", b"1")]
+
+
+def test_a_dead_letter_always_fits_in_a_record():
+    records = records_of(b"x" * 2**21, key=b"k" * 2**20)
+    _, (key,), (value,), (headers,) = dead_letters("dead", records, decode(b"x").refusals)
+    assert len(key) + len(value) + len(str(headers)) < MAX_OUTPUT_BYTES
+    assert {("ringfence-truncated", b"true"), ("ringfence-offset", b"100")} <= set(headers)
+
+
+SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text()
+ANYTHING = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(st.sampled_from(NAMES), v))
+FIELDS = st.sampled_from(["id", "entity", "ts", "ids", "entities", "names", "features"])
+BIN = st.sampled_from([floats(1, 2, 3), floats(1, 2, 3, 4, 5, 6), b""])
+MESSAGES = st.builds(lambda f, more: {"features": f} | more, BIN, st.dictionaries(FIELDS, ANYTHING))
+
+
+@st.composite
+def damaged(draw):
+    value = bytearray(draw(st.sampled_from([GOOD, encode_block(np.ones((2, 3)), ids=["a", "b"])])))
+    value[draw(st.integers(0, len(value) - 1))] = draw(st.integers(0, 255))
+    return bytes(value)
+
+
+@given(
+    st.lists(
+        st.binary()
+        | damaged()
+        | MESSAGES.map(msgpack.packb)
+        | st.dictionaries(FIELDS, ANYTHING).map(as_json),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_whatever_the_bytes_each_record_is_scored_or_refused(values):
+    batch = decode(*values)
+    assert {*batch.records, *(refusal.record for refusal in batch.refusals)} == {
+        *range(len(values))
+    }
+    assert len(batch.features) == len(batch.ids) == len(batch.entities) == len(batch.ts)
+    assert {type(each) for each in batch.ids + batch.entities} <= {str, int}
+    Survey().add(records_of(*values))
+
+
+def survey(*values, current=None):
+    counts = Survey()
+    counts.add(records_of(*values))
+    return counts.layout(current)
+
+
+def test_a_few_stray_records_do_not_choose_the_layout():
+    assert survey(b"junk", encode_event([1]), *[GOOD] * 3) == Layout(3)
+    assert survey(*[encode_event({"a": 1})] * 50, encode_event({"typo": 1})) == Layout.named(["a"])
+
+
+def test_a_refit_never_reorders_features():
+    current = Layout.named(NAMES)
+    assert survey(encode_event({"d": 1, "c": 1, "a": 1}), current=current).names == ("a", "c", "d")
+    assert survey(GOOD, current=current) == current
+
+
+def test_the_producer_helper_imports_neither_torch_nor_kafka():
+    code = "import sys, ringfence_schemas; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "ringfence_schemas.producer" in modules
+    assert not {"torch", "kafka", "confluent_kafka"} & set(modules)

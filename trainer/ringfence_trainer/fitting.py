@@ -1,0 +1,100 @@
+"""Rows -> a calibrated detector."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from ringfence_schemas.batch import Mask, Matrix, mostly_missing
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.layout import Layout
+from ringfence_trainer.descent import Descent
+from ringfence_trainer.recipes import recipe_for
+from ringfence_trainer.recipes.recipe import Recipe
+from ringfence_trainer.soundness import check_soundness
+from ringfence_worker.detector import DEFAULT_ALERT_RATE
+from ringfence_worker.detector.blueprint import Shape
+from ringfence_worker.detector.calibration import Calibration
+from ringfence_worker.detector.detector import Detector
+from ringfence_worker.detector.inference import run_in_slices
+from ringfence_worker.detector.networks import Networks
+
+MIN_ROWS = 20
+CALIBRATION_SHARE = 0.25
+# The default recipes see no more rows than this, however many they are given.
+MAX_TRAINING_ROWS = 100_000
+
+
+class TooLittleDataError(RingfenceError):
+    """The rows are too few, or too alike, to learn from."""
+
+
+@dataclass(frozen=True)
+class Options:
+    preset: str = "default"
+    shape: Sequence[int] | None = None
+    seed: int = 0
+    alert_rate: float = DEFAULT_ALERT_RATE
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    progress: bool = False
+    recipe: Recipe | None = None
+    """The preset's recipe at other settings, such as a shorter schedule."""
+
+
+def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = None) -> Detector:
+    """Train on most of the rows, and calibrate on the others."""
+    rows = np.random.default_rng(options.seed).permutation(rows[usable(rows)])
+    held_out = max(round(CALIBRATION_SHARE * len(rows)), len(rows) - MAX_TRAINING_ROWS)
+    detector = fit_split(rows[held_out:], rows[:held_out], layout, options)
+    if shortfall := detector.calibration.shortfall(options.alert_rate):
+        warnings.warn(shortfall, stacklevel=3)
+    return detector
+
+
+def usable(rows: Matrix) -> Mask:
+    """Rows that hold infinity would be learned from and calibrated on as if they were normal."""
+    return np.asarray(~mostly_missing(rows) & ~np.isinf(rows).any(axis=1))
+
+
+def fit_split(training: Matrix, held_out: Matrix, layout: Layout, options: Options) -> Detector:
+    _check_enough(training, held_out)
+    recipe = options.recipe or recipe_for(options.preset, _image_shape(options.shape, layout))
+    blueprint = recipe.blueprint(options.preset, layout)
+    device = options.device
+    # Seeded apart from the caller's own random numbers.
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+        torch.manual_seed(options.seed)
+        networks = Networks(blueprint).to(device)
+        rows = torch.from_numpy(training).to(device)
+        recipe.train(networks, rows, Descent(options.progress))
+        networks.eval()
+        parts = run_in_slices(networks.parts, training[:10_000], device)
+        networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)
+        check_soundness(networks, rows)
+    calibration = Calibration.fit(run_in_slices(networks, held_out, device)[:, 0].astype(float))
+    return Detector(blueprint, networks, calibration, options.alert_rate)
+
+
+def _check_enough(training: Matrix, held_out: Matrix) -> None:
+    count = len(training) + len(held_out)
+    if count < MIN_ROWS or len(held_out) < 2:
+        raise TooLittleDataError(
+            f"{count} usable rows are too few to train on: at least {MIN_ROWS} are needed"
+            " (rows that hold infinity, or lack most values, do not count)"
+        )
+    if not (np.fmax.reduce(training) > np.fmin.reduce(training)).any():
+        raise TooLittleDataError("the rows are all the same, so there is nothing to learn")
+
+
+def _image_shape(shape: Sequence[int] | None, layout: Layout) -> Shape | None:
+    if shape is None:
+        return None
+    if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != layout.width:
+        raise RingfenceError(
+            f"{tuple(shape)} is not the channels, height and width of {layout.width} values"
+        )
+    channels, height, width = map(int, [1, *shape][-3:])
+    return channels, height, width

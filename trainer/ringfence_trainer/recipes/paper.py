@@ -1,0 +1,142 @@
+"""Deep SVDD and its convolutional autoencoder, as in Ruff et al., ICML 2018."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.layout import Layout
+from ringfence_trainer.descent import Descent, take_step
+from ringfence_trainer.recipes.recipe import dense
+from ringfence_trainer.sphere import fix_centre
+from ringfence_worker.detector.blueprint import Blueprint, Layer, ScalingName, Shape, layer
+from ringfence_worker.detector.layers import build
+from ringfence_worker.detector.networks import DeepSVDD, Networks
+
+BATCH = 200
+WEIGHT_DECAY = 1e-6
+LEAKY = layer("LeakyReLU", 0.1)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Adam at `rate` for the first share of the epochs, then at a tenth of it."""
+
+    epochs: int
+    rate: float = 1e-4
+    fast_share: float = 0.6
+
+    def batches(
+        self, stage: str, module: nn.Module, x: Tensor, descent: Descent
+    ) -> Iterator[tuple[int, Tensor, torch.optim.Optimizer]]:
+        optimiser = torch.optim.Adam(module.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+        module.train()
+        for epoch, batch in descent.epochs(stage, x, self.epochs, BATCH):
+            slowed = epoch >= self.fast_share * self.epochs
+            optimiser.param_groups[0]["lr"] = self.rate / (10 if slowed else 1)
+            yield epoch, batch, optimiser
+        module.eval()
+
+
+@dataclass(frozen=True)
+class ConvAutoencoder:
+    shape: Shape | None
+    schedule: Schedule = Schedule(30, rate=1e-3)
+    weights = (1.0,)
+
+    def blueprint(self, preset: str, layout: Layout) -> Blueprint:
+        if not self.shape:
+            raise RingfenceError(f"the preset {preset} is for images: give their shape")
+        encoder, decoder = architecture(layout.width, self.shape)
+        return Blueprint(preset, layout, "contrast", self.shape, encoder, decoder)
+
+    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+        assert networks.autoencoder
+        networks.scaling.fit(rows)
+        pair = nn.Sequential(networks.autoencoder.encoder, networks.autoencoder.decoder)
+        learn_to_reconstruct("autoencoder", pair, networks.scaling(rows), self.schedule, descent)
+
+
+@dataclass(frozen=True)
+class PaperSVDD:
+    """Convolutional for images, and dense for other rows."""
+
+    shape: Shape | None
+    objective: Literal["one-class", "soft-boundary"]
+    nu: float = 0.1
+    pretraining: Schedule = ConvAutoencoder.schedule
+    schedule: Schedule = Schedule(30)
+    weights = (1.0,)
+
+    def blueprint(self, preset: str, layout: Layout) -> Blueprint:
+        encoder, _ = architecture(layout.width, self.shape)
+        scaling: ScalingName = "contrast" if self.shape else "robust"
+        return Blueprint(preset, layout, scaling, self.shape, sphere=encoder)
+
+    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+        svdd = networks.svdd
+        assert svdd
+        networks.scaling.fit(rows)
+        x = networks.scaling(rows)
+        _, decoder = architecture(x.shape[1], self.shape)
+        pair = nn.Sequential(svdd.network, build(decoder).to(x.device))
+        learn_to_reconstruct("Deep SVDD pretraining", pair, x, self.pretraining, descent)
+        fix_centre(svdd, x)
+        self.contract(svdd, x, descent)
+
+    def contract(self, svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
+        """Draw the codes towards the fixed centre."""
+        soft = self.objective == "soft-boundary"
+        warm_up = self.schedule.epochs // 10
+        for epoch, batch, optimiser in self.schedule.batches("Deep SVDD", svdd, x, descent):
+            distances = svdd(batch)
+            # The paper's loss also has the radius squared, which the weights do not move.
+            outside = (distances - svdd.radius.square()).relu().mean() / self.nu
+            take_step(optimiser, outside if soft else distances.mean())
+            if soft and epoch >= warm_up:
+                self._fit_radius(svdd, distances.detach())
+        if soft:
+            with torch.no_grad():
+                self._fit_radius(svdd, torch.cat([svdd(part) for part in torch.split(x, 1024)]))
+
+    def _fit_radius(self, svdd: DeepSVDD, distances: Tensor) -> None:
+        svdd.radius = distances.quantile(1 - self.nu, interpolation="higher").sqrt()
+
+
+def learn_to_reconstruct(
+    stage: str, pair: nn.Module, x: Tensor, schedule: Schedule, descent: Descent
+) -> None:
+    # Convolutions with few channels are several times faster in this memory layout.
+    pair.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for _, batch, optimiser in schedule.batches(stage, pair, x, descent):
+        take_step(optimiser, (pair(batch) - batch).square().sum(dim=1).mean())
+
+
+def architecture(width: int, shape: Shape | None) -> tuple[list[Layer], list[Layer]]:
+    """An encoder with no bias anywhere, and its mirror image."""
+    if not shape:
+        return dense([width, 64, 32], LEAKY, bias=False), dense([32, 64, width], LEAKY, bias=False)
+    filters, code = ((8, 4), 32) if shape[0] == 1 else ((32, 64, 128), 128)
+    shrink = 2 ** len(filters)
+    if shape[1] % shrink or shape[2] % shrink:
+        raise RingfenceError(f"the paper's network needs sides that are multiples of {shrink}")
+    smallest = (filters[-1], shape[1] // shrink, shape[2] // shrink)
+    encoder = [layer("Unflatten", 1, shape)]
+    decoder = [layer("Flatten"), layer("Sigmoid")]
+    for outer, inner in pairwise([shape[0], *filters]):
+        # An affine BatchNorm would be a bias.
+        norm = layer("BatchNorm2d", inner, eps=1e-4, affine=False)
+        convolve = layer("Conv2d", outer, inner, 5, padding=2, bias=False)
+        encoder += [convolve, norm, layer("MaxPool2d", 2), LEAKY]
+        undo = layer("Conv2d", inner, outer, 5, padding=2, bias=False)
+        decoder = [norm, LEAKY, layer("Upsample", scale_factor=2), undo, *decoder]
+    flat = math.prod(smallest)
+    return (
+        [*encoder, layer("Flatten"), layer("Linear", flat, code, bias=False)],
+        [layer("Linear", code, flat, bias=False), layer("Unflatten", 1, smallest), *decoder],
+    )

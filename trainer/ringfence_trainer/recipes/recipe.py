@@ -1,0 +1,29 @@
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Protocol
+
+from torch import Tensor
+
+from ringfence_schemas.layout import Layout
+from ringfence_trainer.descent import Descent
+from ringfence_worker.detector.blueprint import Blueprint, Layer, layer
+from ringfence_worker.detector.networks import Networks
+
+
+class Recipe(Protocol):
+    """How one kind of model is built and trained."""
+
+    @property
+    def weights(self) -> Sequence[float]:
+        """Of each network's score in the combination: the autoencoder's, then Deep SVDD's."""
+
+    def blueprint(self, preset: str, layout: Layout) -> Blueprint: ...
+
+    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+        """Fit the scaling and the networks to rows in the user's units."""
+
+
+def dense(widths: Sequence[int], activation: Layer, *, bias: bool = True) -> list[Layer]:
+    """Linear layers with an activation between each two."""
+    linears = [layer("Linear", *pair, bias=bias) for pair in pairwise(widths)]
+    return [each for linear in linears for each in (linear, activation)][:-1]

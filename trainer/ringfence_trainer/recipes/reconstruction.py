@@ -1,0 +1,76 @@
+"""The dense autoencoders of the two write-ups on game players, at their own settings."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ringfence_schemas.layout import Layout
+from ringfence_trainer.descent import Descent, take_step
+from ringfence_trainer.recipes.recipe import dense
+from ringfence_worker.detector.blueprint import Blueprint, Shape, layer
+from ringfence_worker.detector.networks import Networks
+
+
+@dataclass(frozen=True)
+class BatchNormAutoencoder:
+    """Two numbers for a whole row. The reconstruction error is the score."""
+
+    shape: Shape | None
+    epochs: int = 100
+    weights = (1.0,)
+
+    def blueprint(self, preset: str, layout: Layout) -> Blueprint:
+        width, norm = layout.width, layer("BatchNorm1d", layout.width)
+        return Blueprint(
+            preset,
+            layout,
+            "signed-range",
+            self.shape,
+            encoder=[norm, layer("Linear", width, 2), layer("ReLU")],
+            decoder=[layer("Linear", 2, width), norm, layer("Tanh")],
+        )
+
+    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+        autoencoder = networks.autoencoder
+        assert autoencoder
+        networks.scaling.fit(rows)
+        optimiser = torch.optim.Adam(autoencoder.parameters(), 1e-3, weight_decay=1e-5, fused=True)
+        for _, batch in descent.epochs("autoencoder", networks.scaling(rows), self.epochs, 128):
+            take_step(optimiser, autoencoder(batch).mean())
+
+
+@dataclass(frozen=True)
+class ProfileAutoencoder:
+    """Compresses a profile to 32 numbers, through `hidden` layers if it is stacked."""
+
+    shape: Shape | None
+    hidden: tuple[int, ...] = ()
+    epochs: int = 50
+    weights = (1.0,)
+
+    def blueprint(self, preset: str, layout: Layout) -> Blueprint:
+        widths, relu = [layout.width, *self.hidden, 32], layer("ReLU")
+        return Blueprint(
+            preset,
+            layout,
+            "unit-range",
+            self.shape,
+            encoder=[*dense(widths, relu), relu],
+            decoder=[*dense(widths[::-1], relu), layer("Sigmoid")],
+        )
+
+    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+        autoencoder = networks.autoencoder
+        assert autoencoder
+        networks.scaling.fit(rows)
+        x = networks.scaling(rows).clamp(0, 1)
+        # The write-up uses Keras, whose first weights and Adadelta are not torch's defaults.
+        for name, parameter in autoencoder.named_parameters():
+            (torch.nn.init.zeros_ if "bias" in name else torch.nn.init.xavier_uniform_)(parameter)
+        optimiser = torch.optim.Adadelta(autoencoder.parameters(), rho=0.95, eps=1e-7)
+        to_logits = torch.nn.Sequential(autoencoder.encoder, autoencoder.decoder[:-1])
+        for _, batch in descent.epochs("autoencoder", x, self.epochs, 256):
+            loss = functional.binary_cross_entropy_with_logits(to_logits(batch), batch)
+            take_step(optimiser, loss)

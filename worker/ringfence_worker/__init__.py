@@ -1,0 +1,1 @@
+"""The serving side: detector, model store and Kafka access, and the loop above them."""

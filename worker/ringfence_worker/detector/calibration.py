@@ -1,0 +1,77 @@
+"""Raw scores -> the share of normal traffic that is at least as unusual."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float64]
+
+KNOTS = 256
+TAIL_ROWS = 20
+# Past the last row the score bends from a line into a logarithm, so no p-value rounds to zero.
+BEND = 3.0
+# Raw scores closer than this differ only by rounding.
+TIE = 1e-4
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A strictly rising curve through held-out rows, from raw score to -log10(p-value)."""
+
+    raw: Vector
+    score: Vector
+
+    @classmethod
+    def fit(cls, held_out: Vector) -> Self:
+        ordered = np.sort(held_out)
+        rows = len(ordered)
+        # Knots crowd towards the tail, where alerts are decided, and thin out in the bulk.
+        from_top = np.geomspace(1, rows, KNOTS).round().astype(int)
+        raw = np.unique(ordered[rows - from_top])
+        raw = raw[np.diff(raw, append=np.inf) > TIE]
+        # Duplicates of a row are at least as unusual as it is, and must not alert through rounding.
+        at_least = rows - np.searchsorted(ordered, raw - TIE / 2)
+        at_least[0] = rows
+        score = -np.log10(at_least / (rows + 1))
+        # One more knot carries the tail's slope past the last row.
+        return cls(
+            np.append(raw, raw[-1] + _tail_scale(ordered)),
+            np.append(score, score[-1] + 1 / math.log(10)),
+        )
+
+    def __call__(self, raw: Vector) -> Vector:
+        score = np.interp(raw, self.raw, self.score)
+        below, above = raw < self.raw[0], raw > self.raw[-1]
+        if below.any():
+            score[below] /= 1 + self.raw[0] - raw[below]
+        if above.any():
+            slope = (self.score[-1] - self.score[-2]) / (self.raw[-1] - self.raw[-2])
+            score[above] += BEND * np.log1p((raw[above] - self.raw[-1]) * slope / BEND)
+        return score
+
+    @property
+    def rows(self) -> int:
+        """How many rows were held out. The lowest of them has the p-value rows / (rows + 1)."""
+        return round(1 / math.expm1(self.score[0] * math.log(10)))
+
+    def shortfall(self, alert_rate: float) -> str | None:
+        """A plain warning if the rows were too few to place that rate's threshold."""
+        needed = math.ceil(1 / alert_rate)
+        if self.rows + 1 >= needed:
+            return None
+        return (
+            f"{self.rows:,} calibration rows are too few for an alert rate of {alert_rate:g},"
+            f" which needs {needed:,}: the threshold is an estimate beyond them"
+        )
+
+
+def _tail_scale(ordered: Vector) -> float:
+    """The rise in raw score over which the tail thins by a factor of e.
+
+    It comes from the median excess, so that a few anomalies among the rows do not stretch it.
+    """
+    tail = ordered[-min(TAIL_ROWS, len(ordered) // 2) - 1 :]
+    return max(float(np.median(tail[1:] - tail[0])) / math.log(2), 100 * TIE)

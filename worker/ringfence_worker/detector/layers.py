@@ -1,0 +1,81 @@
+"""The only layers that a stored model can ask for, so loading one never runs its code."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.detector.blueprint import Layer
+
+
+class Standardise(nn.Module):
+    """Gives each row mean zero and variance one. A flat row becomes zeros."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return nn.functional.layer_norm(rows, rows.shape[1:], eps=1e-8)
+
+
+class Shift(nn.Module):
+    """Adds a fixed row, such as the mean image."""
+
+    offset: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("offset", torch.zeros(width))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows + self.offset
+
+
+class Blur(nn.Module):
+    """A Gaussian blur of flattened images, as one matrix product for each axis."""
+
+    down: Tensor
+    across: Tensor
+
+    def __init__(self, height: int, width: int, sigma: float) -> None:
+        """`sigma` is a share of the image's side."""
+        super().__init__()
+        self.register_buffer("down", self._kernel(height, sigma))
+        self.register_buffer("across", self._kernel(width, sigma).T.contiguous())
+
+    def forward(self, rows: Tensor) -> Tensor:
+        images = rows.view(-1, len(self.down), len(self.across))
+        return (self.down @ (images @ self.across)).view_as(rows)
+
+    @staticmethod
+    def _kernel(side: int, sigma: float) -> Tensor:
+        places = torch.arange(side) / (sigma * side)
+        weights = (-0.5 * (places[:, None] - places) ** 2).softmax(dim=1)
+        # Products with tiny weights would be denormal, which is slow.
+        return weights * (weights > 1e-6)
+
+
+_CLASSES: list[type[nn.Module]] = [
+    Blur,
+    Shift,
+    Standardise,
+    nn.BatchNorm1d,
+    nn.BatchNorm2d,
+    nn.Conv2d,
+    nn.ConvTranspose2d,
+    nn.Flatten,
+    nn.LeakyReLU,
+    nn.Linear,
+    nn.MaxPool2d,
+    nn.ReLU,
+    nn.SiLU,
+    nn.Sigmoid,
+    nn.Tanh,
+    nn.Unflatten,
+    nn.Upsample,
+]
+KINDS: dict[str, Callable[..., nn.Module]] = {kind.__name__: kind for kind in _CLASSES}
+
+
+def build(layers: Sequence[Layer]) -> nn.Sequential:
+    if unknown := {layer.kind for layer in layers} - KINDS.keys():
+        raise RingfenceError(f"the model has layers that this Ringfence lacks: {sorted(unknown)}")
+    return nn.Sequential(*(KINDS[each.kind](*each.arguments, **each.options) for each in layers))

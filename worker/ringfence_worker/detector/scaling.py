@@ -1,0 +1,141 @@
+"""Rows in the user's units <-> what the networks read. The output is always finite."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from ringfence_worker.detector.blueprint import ScalingName
+
+# Far past any real value once scaled, and small enough to be squared and summed in float32.
+EXTREME = 1e12
+
+
+class Scaling(nn.Module, ABC):
+    typical: Tensor
+    """Each feature's median, which stands in for a missing value."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("typical", torch.zeros(width))
+
+    def fit(self, rows: Tensor) -> None:
+        finite = rows.where(rows.isfinite(), torch.nan)
+        self.typical = finite.nanmedian(dim=0).values.nan_to_num()
+        self._fit(finite)
+
+    def impute(self, rows: Tensor) -> Tensor:
+        return torch.where(rows.isnan(), self.typical, rows)
+
+    @abstractmethod
+    def _fit(self, rows: Tensor) -> None:
+        """`rows` hold NaN wherever a value is missing or infinite."""
+
+    @abstractmethod
+    def invert(self, x: Tensor, rows: Tensor) -> Tensor:
+        """A reconstruction `x` of `rows`, in the user's units."""
+
+
+class RobustScaling(Scaling):
+    """Standardises each feature, and turns its far tails logarithmic."""
+
+    KNEE = 3.0
+    """In standard deviations: the scale is close to linear up to here."""
+    ROUNDING = 1e-4
+    """A feature is taken to vary by at least this share of its size."""
+
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.register_buffer("spread", torch.ones(width))
+
+    def _fit(self, rows: Tensor) -> None:
+        deviations = (rows.double() - self.typical).abs()
+        # One absurd value must not flatten all the others of its feature.
+        usual = deviations.where(deviations > 0, torch.nan).nanmedian(dim=0).values
+        spread = deviations.clamp(max=100 * usual.nan_to_num()).square().nanmean(dim=0).sqrt()
+        floor = self.ROUNDING * self.typical.abs().clamp(min=1)
+        self.spread = torch.where(spread > 1e-6 * self.typical.abs(), spread, floor).float()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        z = ((rows - self.typical) / (self.KNEE * self.spread)).nan_to_num_(0)
+        return z.clamp_(-EXTREME, EXTREME).asinh_().mul_(self.KNEE)
+
+    def invert(self, x: Tensor, rows: Tensor) -> Tensor:
+        return self.typical + self.KNEE * self.spread * (x / self.KNEE).sinh()
+
+
+class RangeScaling(Scaling):
+    """Maps the lowest and highest value of all features to `bottom` and 1."""
+
+    low: Tensor
+    span: Tensor
+
+    def __init__(self, width: int, bottom: float = 0) -> None:
+        super().__init__(width)
+        self._bottom = bottom
+        self.register_buffer("low", torch.zeros(()))
+        self.register_buffer("span", torch.ones(()))
+
+    def _fit(self, rows: Tensor) -> None:
+        low, high = self.impute(rows).aminmax()
+        self.low, self.span = low, torch.where(high > low, high - low, 1)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        unit = ((self.impute(rows) - self.low) / self.span).clamp_(-EXTREME, EXTREME)
+        return self._bottom + (1 - self._bottom) * unit
+
+    def invert(self, x: Tensor, rows: Tensor) -> Tensor:
+        return self.low + self.span * (x - self._bottom) / (1 - self._bottom)
+
+
+class ContrastScaling(RangeScaling):
+    """The Deep SVDD paper's: L1 contrast normalisation of each image, then min-max."""
+
+    def _fit(self, rows: Tensor) -> None:
+        super()._fit(self._normalise(rows)[0])
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return super().forward(self._normalise(rows)[0])
+
+    def invert(self, x: Tensor, rows: Tensor) -> Tensor:
+        _, mean, contrast = self._normalise(rows)
+        return mean + contrast * super().invert(x, rows)
+
+    def _normalise(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        rows = self.impute(rows).clamp_(-EXTREME, EXTREME)
+        mean = rows.mean(dim=1, keepdim=True)
+        contrast = (rows - mean).abs().mean(dim=1, keepdim=True).clamp(min=1e-12)
+        return (rows - mean) / contrast, mean, contrast
+
+
+class ImageScaling(RangeScaling):
+    """Gives each image mean zero and variance one, whatever its brightness and contrast."""
+
+    def _fit(self, rows: Tensor) -> None:
+        # From the bulk of the images, so that one absurd pixel does not set the range.
+        lows, highs = self.impute(rows).aminmax(dim=1)
+        super()._fit(torch.stack([lows.quantile(0.05), highs.quantile(0.95)])[:, None])
+
+    def forward(self, rows: Tensor) -> Tensor:
+        unit = (self.impute(rows) - self.low).div_(self.span).clamp_(-EXTREME, EXTREME)
+        # Standardising alone would hide values far outside the range of any image seen.
+        plausible = unit.clamp(-1, 2)
+        return nn.functional.layer_norm(plausible, unit.shape[1:], eps=1e-8) + (unit - plausible)
+
+    def invert(self, x: Tensor, rows: Tensor) -> Tensor:
+        plausible = super().forward(rows).clamp(-1, 2)
+        contrast, mean = torch.std_mean(plausible, dim=1, correction=0, keepdim=True)
+        return super().invert(mean + contrast * x, rows)
+
+
+SCALINGS: dict[ScalingName, Callable[[int], Scaling]] = {
+    "robust": RobustScaling,
+    "standard-image": ImageScaling,
+    "unit-range": RangeScaling,
+    "signed-range": partial(RangeScaling, bottom=-1),
+    "contrast": ContrastScaling,
+}

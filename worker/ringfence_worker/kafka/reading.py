@@ -1,0 +1,75 @@
+"""Reading a stretch of a topic, outside any consumer group."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from ringfence_schemas.records import Records
+from ringfence_worker.kafka.interface import Client, Consumer, KafkaError
+
+CHUNK_RECORDS = 4096
+POLL_SECONDS = 0.2
+STALL_SECONDS = 60
+
+
+def read_topic(
+    client: Client, topic: str, since: int = 0, until: int | None = None, *, follow: bool = False
+) -> Iterator[Records]:
+    """The records stamped in [since, until), in epoch milliseconds, from all partitions.
+
+    Reading stops at what the topic held when it began. With `follow` it goes on until the clock
+    passes `until`, and yields an empty chunk whenever the topic is quiet.
+    """
+    if topic not in client.topics():
+        raise KafkaError(f"the topic {topic} does not exist")
+    return _read(client, topic, since, until, follow)
+
+
+def _read(
+    client: Client, topic: str, since: int, until: int | None, follow: bool
+) -> Iterator[Records]:
+    with closing(client.consumer(topic)) as consumer:
+        bounds = consumer.bounds()
+        starts = _starts(consumer, bounds, since)
+        consumer.assign(starts)
+        chunks = _follow(consumer, starts, until) if follow else _read_to(consumer, starts, bounds)
+        for records in chunks:
+            yield records.take(
+                [
+                    index
+                    for index, timestamp in enumerate(records.timestamps)
+                    if since <= max(timestamp, 0) and (until is None or timestamp < until)
+                ]
+            )
+
+
+def _starts(consumer: Consumer, bounds: dict[int, range], since: int) -> dict[int, int]:
+    # A broker that finds nothing from time zero on, as the embedded one, has no index of times.
+    indexed = consumer.offsets_at(0) if since else {}
+    found = consumer.offsets_at(since) if indexed else {}
+    return {
+        partition: found.get(partition, held.stop) if partition in indexed else held.start
+        for partition, held in bounds.items()
+    }
+
+
+def _follow(consumer: Consumer, starts: dict[int, int], until: int | None) -> Iterator[Records]:
+    while until is None or time.time() < until / 1000:
+        yield consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
+    yield from _read_to(consumer, starts, consumer.bounds())
+
+
+def _read_to(
+    consumer: Consumer, starts: dict[int, int], bounds: dict[int, range]
+) -> Iterator[Records]:
+    ends = {p: bounds[p].stop for p, start in starts.items() if start < bounds[p].stop}
+    last_record = time.monotonic()
+    # Positions tell the end, because a partition's last offsets may be transaction markers.
+    while any(consumer.positions().get(p, -1) < end for p, end in ends.items()):
+        records = consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
+        if records:
+            places = enumerate(zip(records.partitions, records.offsets, strict=True))
+            yield records.take([i for i, (p, offset) in places if offset < ends.get(p, 0)])
+            last_record = time.monotonic()
+        elif time.monotonic() - last_record > STALL_SECONDS:
+            raise KafkaError(f"{records.topic} gave no records for {STALL_SECONDS} seconds")

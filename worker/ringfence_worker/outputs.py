@@ -1,0 +1,64 @@
+"""A scored micro-batch -> the records to publish."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from ringfence_schemas.dead_letters import dead_letters
+from ringfence_schemas.limits import MAX_OUTPUT_BYTES
+from ringfence_schemas.messages import Alert, Identifier
+from ringfence_schemas.records import Outgoing
+from ringfence_worker.scoring import Scored
+from ringfence_worker.settings import Settings
+
+RUN_EVENTS = 4096
+
+
+class Outputs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._encode = settings.output_format.encoder
+
+    def results(self, scored: Scored) -> Iterator[Outgoing]:
+        topic, codes = self._settings.scores_topic, self._settings.result_codes
+        for events in _runs(scored.replayed):
+            if self._settings.result_blocks:
+                blocks = self._blocks(scored, events)
+                yield Outgoing(topic, [None] * len(blocks), blocks)
+            else:
+                columns = scored.results(events, codes=codes)
+                values = list(map(self._encode, columns.results()))
+                yield Outgoing(topic, _keys(columns.entities), values)
+
+    def alerts(self, alerts: list[Alert]) -> Outgoing:
+        return Outgoing(
+            self._settings.anomalies_topic,
+            _keys(alert.entity for alert in alerts),
+            list(map(self._encode, alerts)),
+            [self._settings.output_format.headers] * len(alerts),
+        )
+
+    def dead_letters(self, scored: Scored) -> Outgoing:
+        return dead_letters(self._settings.dead_letter_topic, scored.records, scored.batch.refusals)
+
+    def _blocks(self, scored: Scored, events: slice) -> list[bytes]:
+        """One block, halved as often as it takes to fit in records."""
+        block = self._encode(scored.results(events, codes=self._settings.result_codes))
+        if len(block) <= MAX_OUTPUT_BYTES:
+            return [block]
+        middle = (events.start + events.stop) // 2
+        halves = slice(events.start, middle), slice(middle, events.stop)
+        return [block for half in halves for block in self._blocks(scored, half)]
+
+
+def _runs(replayed: list[bool]) -> Iterator[slice]:
+    """Stretches of events of bounded length, each all live or all replayed."""
+    start = 0
+    for _, run in groupby(replayed):
+        stop = start + len(list(run))
+        for first in range(start, stop, RUN_EVENTS):
+            yield slice(first, min(first + RUN_EVENTS, stop))
+        start = stop
+
+
+def _keys(entities: Iterable[Identifier]) -> list[bytes]:
+    return [str(entity).encode() for entity in entities]

@@ -1,0 +1,102 @@
+"""Records -> results and alerts. Nothing here touches a broker."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+
+from ringfence_schemas.batch import Batch
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.messages import Alert, ResultBlock, Source
+from ringfence_schemas.records import Records
+from ringfence_worker.detector.detector import Detector, Scores
+
+FLOAT32_MAX = np.finfo(np.float32).max
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A micro-batch, decoded and scored by one model."""
+
+    detector: Detector
+    records: Records
+    batch: Batch
+    scores: Scores
+    replayed: list[bool]
+    """For each event, whether it was replayed."""
+
+    def results(self, events: slice, *, codes: bool = False) -> ResultBlock:
+        """The results of a run of events that are all live or all replayed."""
+        batch, scores = self.batch, self.scores
+        return ResultBlock(
+            batch.ids[events],
+            batch.entities[events],
+            batch.ts[events],
+            scores.score[events].tolist(),
+            scores.p_value[events].tolist(),
+            scores.anomaly[events].tolist(),
+            None if scores.autoencoder is None else scores.autoencoder[events].tolist(),
+            None if scores.svdd is None else scores.svdd[events].tolist(),
+            self.detector.version,
+            self.replayed[events.start],
+            self.detector.embed(batch.features[events]).tolist() if codes else None,
+        )
+
+    def alerts(self, *, drift: bool = False) -> list[Alert]:
+        flagged = np.flatnonzero(self.scores.anomaly)
+        if not len(flagged):
+            return []
+        batch, scores, layout = self.batch, self.scores, self.detector.layout
+        # JSON has no infinity. The largest float32 scores the same.
+        rows = batch.features[flagged].clip(-FLOAT32_MAX, FLOAT32_MAX)
+        explained = zip(flagged.tolist(), rows.tolist(), self.detector.explain(rows), strict=True)
+        has_gaps = np.isnan(rows).any(axis=1).tolist()
+        alerts = []
+        for (i, values, reasons), gaps in zip(explained, has_gaps, strict=True):
+            missing = []
+            if gaps:
+                values = [None if value != value else value for value in values]
+                missing = [f for f, v in zip(layout.features, values, strict=True) if v is None]
+            source = self._source(i)
+            alerts.append(
+                Alert(
+                    batch.ids[i],
+                    batch.entities[i],
+                    batch.ts[i],
+                    scores.score.item(i),
+                    scores.p_value.item(i),
+                    True,
+                    None if scores.autoencoder is None else scores.autoencoder.item(i),
+                    None if scores.svdd is None else scores.svdd.item(i),
+                    self.detector.version,
+                    self.replayed[i],
+                    alert_id=_alert_id(source, batch.ids[i], batch.ts[i]),
+                    source=source,
+                    features=dict(zip(layout.names, values, strict=True))
+                    if layout.names
+                    else values,
+                    missing=missing,
+                    alert_rate=self.detector.alert_rate,
+                    drift=drift,
+                    reasons=reasons,
+                )
+            )
+        return alerts
+
+    def _source(self, event: int) -> Source:
+        records, index = self.records, self.batch.records[event]
+        row = self.batch.rows[event]
+        return Source(records.topic, records.partitions[index], records.offsets[index], row)
+
+
+def score_records(detector: Detector, records: Records) -> Scored:
+    batch = Decoder(detector.layout).decode(records)
+    marks = records.replayed()
+    replayed = [marks[i] for i in batch.records] if any(marks) else [False] * len(batch)
+    return Scored(detector, records, batch, detector.score(batch.features), replayed)
+
+
+def _alert_id(source: Source, event_id: object, ts: int) -> str:
+    """From the event alone, so that it holds on redelivery, whatever the model."""
+    identity = f"{source.topic}:{source.partition}:{source.offset}:{source.row}:{ts}:{event_id}"
+    return blake2b(identity.encode(), digest_size=12).hexdigest()

@@ -1,0 +1,68 @@
+"""Follows the store's current version on a thread of its own, so that scoring never waits."""
+
+import threading
+from types import TracebackType
+from typing import Self
+
+import structlog
+import torch
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.detector.detector import Detector
+from ringfence_worker.store import Store
+
+log = structlog.get_logger()
+
+POLL_SECONDS = 1
+
+
+class ModelWatcher:
+    """`detector` is the newest model that loaded whole, already warmed up."""
+
+    def __init__(self, store: Store, device: torch.device, alert_rate: float) -> None:
+        self.detector: Detector | None = None
+        self.store = store
+        self._device = device
+        self._alert_rate = alert_rate
+        self._last_failure = ""
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="model-watcher", daemon=True)
+
+    def __enter__(self) -> Self:
+        self.refresh()
+        self._thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._closed.set()
+        self._thread.join(5 * POLL_SECONDS)
+
+    def refresh(self) -> None:
+        serving = self.detector and self.detector.version
+        try:
+            version = self.store.current()
+            if version not in (None, serving):
+                self.detector = self._warm(self.store.load(version))
+                log.info("model loaded", model=version, device=str(self._device))
+            self._last_failure = ""
+        # Whatever is wrong with a new model or its storage, the old one goes on serving.
+        except Exception as error:
+            if str(error) != self._last_failure:
+                unexpected = not isinstance(error, RingfenceError)
+                log.error(
+                    "model not loaded", cause=str(error), serving=serving, exc_info=unexpected
+                )
+            self._last_failure = str(error)
+
+    def _watch(self) -> None:
+        while not self._closed.wait(POLL_SECONDS):
+            self.refresh()
+
+    def _warm(self, detector: Detector) -> Detector:
+        detector.alert_rate = self._alert_rate
+        detector.to(self._device).warm_up()
+        if warning := detector.calibration.shortfall(self._alert_rate):
+            log.warning(warning, model=detector.version)
+        return detector
