@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[fast,baselines,plots,dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[fast,baselines,plots,benchmarks,dev]'
 	touch $@
 
 demo: install

@@ -1,6 +1,7 @@
 """The `ringfence` command: read the settings, then hand over to one module of `commands`."""
 
 import difflib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ BROKEN_PIPE = 141
 def main(argv: Sequence[str] | None = None) -> None:
     options = vars(build_parser().parse_args(argv))
     command = options.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     flags = {name: options.pop(name) for name in Settings.model_fields if name in options}
     try:
         settings = _settings(flags)

@@ -31,6 +31,6 @@ def write_csv(header: Sequence[str], tables: Iterable[pa.Table]) -> None:
     for table in tables:
         out.write(heading)
         heading = b""
-        pcsv.write_csv(table.select(header), out, pcsv.WriteOptions(False))
+        pcsv.write_csv(table.select(header), out, pcsv.WriteOptions(include_header=False))
     out.write(heading)
     out.flush()

@@ -16,8 +16,11 @@ def run(settings: Settings, dataset: str, seed: int) -> None:
     torch.set_num_threads(settings.threads)
     if "log_level" not in settings.model_fields_set:
         configure_logging("error")
+    scenario = SCENARIOS[dataset](np.random.default_rng(seed))
     with ExitStack() as stack:
-        changes = {"store": stack.enter_context(tempfile.TemporaryDirectory())}
+        changes: dict[str, object] = {"store": stack.enter_context(tempfile.TemporaryDirectory())}
+        if "alert_rate" not in settings.model_fields_set:
+            changes["alert_rate"] = scenario.alert_rate
         if "bootstrap_servers" in settings.model_fields_set:
             # Names of its own, so that a real trainer never learns from the demo's traffic.
             prefix = f"ringfence-demo-{secrets.token_hex(3)}"
@@ -30,5 +33,4 @@ def run(settings: Settings, dataset: str, seed: int) -> None:
             address = stack.enter_context(embedded.embedded_broker())
             changes |= {"bootstrap_servers": address, "kafka_api_version": embedded.API_VERSION}
             print(f"The embedded broker listens on {address}", flush=True)
-        scenario = SCENARIOS[dataset](np.random.default_rng(seed))
         Show(settings.model_copy(update=changes), scenario, seed).run()

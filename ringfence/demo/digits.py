@@ -24,9 +24,9 @@ def noise(count: int, rng: np.random.Generator) -> Matrix:
 
 
 def letters_a(count: int, rng: np.random.Generator) -> Matrix:
-    """The letter A, drawn as three strokes with an unsteady hand."""
+    """The letter A, drawn as three bold strokes that fill the frame, as a font has it."""
     apex, left, right = (
-        rng.normal(point, 1.3, (count, 2)) for point in [(14, 4), (7, 23), (21, 23)]
+        rng.normal(point, 1.3, (count, 2)) for point in [(14, 3), (4, 25), (24, 25)]
     )
     bar = rng.uniform(0.55, 0.75, (count, 1))
     strokes = [
@@ -40,5 +40,5 @@ def letters_a(count: int, rng: np.random.Generator) -> Matrix:
         along, to_pixel = (end - start)[:, None], pixels - start[:, None]
         reach = ((to_pixel * along).sum(-1) / (along**2).sum(-1)).clip(0, 1)
         distances.append(np.linalg.norm(to_pixel - reach[..., None] * along, axis=-1))
-    thickness = rng.uniform(1.2, 2, (count, 1))
+    thickness = rng.uniform(2, 3.5, (count, 1))
     return as_float32((255 * (thickness - np.min(distances, axis=0)).clip(0, 1)).round())

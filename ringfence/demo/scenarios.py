@@ -7,6 +7,7 @@ import numpy as np
 
 from ringfence.demo import digits, game
 from ringfence_schemas.batch import Matrix
+from ringfence_worker.detector import DEFAULT_ALERT_RATE
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Scenario:
     anomalies: dict[str, Matrix]
     names: tuple[str, ...] | None = None
     shape: tuple[int, int, int] | None = None
+    alert_rate: float = DEFAULT_ALERT_RATE
 
 
 def simulated_game(rng: np.random.Generator) -> Scenario:
@@ -46,6 +48,8 @@ def mnist(rng: np.random.Generator) -> Scenario:
         normal=normal,
         anomalies={"noise": digits.noise(25, rng), "letter A": digits.letters_a(25, rng)},
         shape=digits.SHAPE,
+        # The sample is too small to calibrate a lower rate.
+        alert_rate=0.01,
     )
 
 

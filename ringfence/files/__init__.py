@@ -1,5 +1,6 @@
 """The one reader of users' files: recordings, CSV, Parquet, JSON Lines and .npy."""
 
+import re
 from pathlib import Path
 
 from ringfence.files import arrays, delimited, json_lines, recording
@@ -28,7 +29,9 @@ def open_file(path: Path, columns: Columns | None = None) -> EventFile:
         return Table(arrays.npy_grid(path), columns)
     if start.startswith(b"PK"):
         raise RingfenceError(f"{path.name} is a workbook or an archive: save it as CSV or .npy")
-    if not start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+    if re.match(rb"[\s\xef\xbb\xbf]*\[\s*[\[{]", start):
+        raise RingfenceError(f"{path.name} is one JSON array: write one object a line")
+    if not re.match(rb"[\s\xef\xbb\xbf]*{", start):
         return Table(delimited.csv_grid(path), columns)
     if json_lines.holds_events(path):
         return RecordFile(path.name, lambda: json_lines.read_events(path), columns)

@@ -17,6 +17,7 @@ ANOMALOUS = {"1", "1.0", "1,0", "true", "yes", "y", "anomaly", "anomalous", "bot
 NORMAL = {"0", "0.0", "0,0", "false", "no", "n", "normal", "inlier"}
 NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
 DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
+SPREADSHEET_DAY = re.compile(r"[45]\d{4}([.,]\d+)?")
 EPOCH_SECONDS = range(10**8, 10**11)
 
 
@@ -96,6 +97,8 @@ class TimeReader:
         """Epoch milliseconds, with 0 for an empty cell. A time with no zone is UTC."""
         if self._day_first is None:
             self._day_first = _day_first(cells)
+        if all(cell and SPREADSHEET_DAY.fullmatch(cell) for cell in cells):
+            raise CellError(0, f"{cells[0]!r} may count a spreadsheet's days: format it as a date")
         times: dict[str | None, int] = {None: 0}
         for row, cell in enumerate(cells):
             if cell and cell not in times:

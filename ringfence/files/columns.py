@@ -74,5 +74,6 @@ def find(header: Sequence[str], name: str) -> int:
         place for place, title in enumerate(header) if fold(title) == fold(name)
     ]
     if len(places) != 1:
-        raise RingfenceError(f"{len(places) or 'no'} columns are named {name!r}")
+        among = f"{', '.join(map(repr, header[:5]))[:200]}{'...' if len(header) > 5 else ''}"
+        raise RingfenceError(f"{len(places) or 'no'} columns are named {name!r} among {among}")
     return places[0]

@@ -39,7 +39,9 @@ def csv_grid(path: Path) -> Grid:
     head = heads[separator]
     width = _width(head)
     start = _first_data_row(head, width)
-    header = _header(head[:start], width, path)
+    header = None
+    if (index := _header(head[:start], width, path)) is not None:
+        header, start = head[index][1], index + 1
     skipped = head[start][0] if start < len(head) else len(text)
     return Grid(
         path.name,
@@ -97,17 +99,18 @@ def _first_data_row(head: list[Line], width: int) -> int:
     return next(index for index, (_, cells) in enumerate(head) if len(cells) == width) + 1
 
 
-def _header(above: list[Line], width: int, path: Path) -> list[str] | None:
-    """The last row above the data that names most columns. The others are titles."""
-    for before, cells in reversed(above):
-        if sum(map(bool, cells)) > width / 2 or (len(cells) == width == 2 and cells[1]):
-            if len(cells) != width:
-                raise RingfenceError(
-                    f"{path.name}, row {before + 1}: the header has {len(cells)} cells"
-                    f" and the rows have {width}"
-                )
-            return cells
-    return None
+def _header(above: list[Line], width: int, path: Path) -> int | None:
+    """Which row above the data names the most columns. The rows above that one are titles."""
+    names = [len(set(filter(None, cells))) for _, cells in above]
+    if not above or max(names) < width / 2:
+        return None
+    index = max(range(len(above)), key=lambda i: (names[i], len(above[i][1]) == width, i))
+    before, cells = above[index]
+    if len(cells) != width:
+        raise RingfenceError(
+            f"{path.name}, row {before + 1}: the header has {len(cells)} cells, and rows {width}"
+        )
+    return index
 
 
 def _has_decimal_commas(data: list[Line], separator: str) -> bool:
@@ -132,9 +135,9 @@ def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[li
     try:
         for batch in pcsv.open_csv(
             path,
-            pcsv.ReadOptions(False, BLOCK_BYTES, skip_rows=skipped, column_names=names),
+            pcsv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, skip_rows=skipped, column_names=names),
             pcsv.ParseOptions(
-                separator,
+                delimiter=separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=judge,

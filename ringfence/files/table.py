@@ -22,6 +22,7 @@ from ringfence_schemas.records import Record, Records
 log = structlog.get_logger()
 
 Chunk = list[pa.Array]
+TOTALS = ("total", "totals", "grand total")
 
 
 class Table:
@@ -116,6 +117,8 @@ class Table:
             count += len(features)
             ids = _identifiers(chunk, roles.get("id"), numbers)
             entities = _identifiers(chunk, roles.get("entity"), ids)
+            if str(ids[-1]).lower() in TOTALS or str(entities[-1]).lower() in TOTALS:
+                raise RingfenceError(f"{self.name}, row {row_numbers[-1]} holds totals: delete it")
             ts, labels = [0] * len(ids), []
             if "time" in roles:
                 with self._naming_cell(row_numbers, [roles["time"]]):

@@ -46,7 +46,7 @@ class Schedule:
 @dataclass(frozen=True)
 class ConvAutoencoder:
     shape: Shape | None
-    schedule: Schedule = Schedule(30, rate=1e-3)
+    schedule: Schedule = Schedule(25, rate=1e-3)
     weights = (1.0,)
 
     def blueprint(self, preset: str, layout: Layout) -> Blueprint:
@@ -83,11 +83,15 @@ class PaperSVDD:
         assert svdd
         networks.scaling.fit(rows)
         x = networks.scaling(rows)
+        self.pretrain(svdd, x, descent)
+        fix_centre(svdd, x)
+        self.contract(svdd, x, descent)
+
+    def pretrain(self, svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
+        """As the encoder of an autoencoder."""
         _, decoder = architecture(x.shape[1], self.shape)
         pair = nn.Sequential(svdd.network, build(decoder).to(x.device))
         learn_to_reconstruct("Deep SVDD pretraining", pair, x, self.pretraining, descent)
-        fix_centre(svdd, x)
-        self.contract(svdd, x, descent)
 
     def contract(self, svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
         """Draw the codes towards the fixed centre."""

@@ -112,24 +112,45 @@ class ContrastScaling(RangeScaling):
         return (rows - mean) / contrast, mean, contrast
 
 
-class ImageScaling(RangeScaling):
-    """Gives each image mean zero and variance one, whatever its brightness and contrast."""
+class ImageScaling(Scaling):
+    """Gives each image mean zero and variance one, and adds back what no normal image has.
+
+    Standardising bounds the error, so alone it leaves noise no worse than the oddest normal image.
+    """
+
+    GAIN = 2.0
+    """On how far a pixel is outside its usual range, in units of the usual contrast."""
+    RARE = 0.001
+
+    lowest: Tensor
+    highest: Tensor
+    contrast: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        self.register_buffer("lowest", torch.zeros(width))
+        self.register_buffer("highest", torch.ones(width))
+        self.register_buffer("contrast", torch.ones(()))
 
     def _fit(self, rows: Tensor) -> None:
-        # From the bulk of the images, so that one absurd pixel does not set the range.
-        lows, highs = self.impute(rows).aminmax(dim=1)
-        super()._fit(torch.stack([lows.quantile(0.05), highs.quantile(0.95)])[:, None])
+        images = self.impute(rows[:10_000])
+        rare = 1 + int(self.RARE * len(images))
+        self.contrast = images.std(dim=1).median().clamp(min=1e-12)
+        self.lowest = images.topk(rare, dim=0, largest=False).values[-1] - self.contrast
+        self.highest = images.topk(rare, dim=0).values[-1] + self.contrast
 
     def forward(self, rows: Tensor) -> Tensor:
-        unit = (self.impute(rows) - self.low).div_(self.span).clamp_(-EXTREME, EXTREME)
-        # Standardising alone would hide values far outside the range of any image seen.
-        plausible = unit.clamp(-1, 2)
-        return nn.functional.layer_norm(plausible, unit.shape[1:], eps=1e-8) + (unit - plausible)
+        images = self.impute(rows).clamp_(-EXTREME, EXTREME)
+        excess = images - images.clamp(self.lowest, self.highest)
+        standard = nn.functional.layer_norm(images / self.contrast, images.shape[1:])
+        # One for a blank image, and zero for any with a pattern.
+        blankness = 1 - standard.square().mean(dim=1, keepdim=True)
+        return standard + self.GAIN * (excess / self.contrast + blankness)
 
     def invert(self, x: Tensor, rows: Tensor) -> Tensor:
-        plausible = super().forward(rows).clamp(-1, 2)
-        contrast, mean = torch.std_mean(plausible, dim=1, correction=0, keepdim=True)
-        return super().invert(mean + contrast * x, rows)
+        images = self.impute(rows).clamp(self.lowest, self.highest)
+        contrast, mean = torch.std_mean(images, dim=1, correction=0, keepdim=True)
+        return (mean + contrast * x).clamp(self.lowest + self.contrast, self.highest - self.contrast)
 
 
 SCALINGS: dict[ScalingName, Callable[[int], Scaling]] = {

@@ -1,0 +1,143 @@
+"""A broker on one core, and contenders that take turns on another."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import orjson
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+import ringfence
+from benchmarks.contenders import Peer
+from deploy.local_kafka import local_kafka
+from ringfence_schemas import encode_block
+from ringfence_schemas.records import Outgoing
+from ringfence_worker.kafka import Connection, connect
+from ringfence_worker.kafka.topics import ensure_topics
+from ringfence_worker.logs import configure_logging
+
+BLOCK_ROWS = 1000
+PARTITIONS = 4
+
+
+def simulated_rows(count, width, seed=0):
+    """Correlated, skewed features, from one fixed population."""
+    mixing = np.random.default_rng(width).normal(size=(8, width)) / 6
+    rng = np.random.default_rng(seed)
+    return np.exp(rng.normal(size=(count, 8)) @ mixing + rng.normal(0, 0.1, (count, width))).astype("<f4")
+
+
+def feature_names(width):
+    return [f"feature_{place}" for place in range(width)]
+
+
+def encode(rows, form):
+    """Keys and values."""
+    ids, entities = ([f"{kind}-{n}" for n in range(len(rows))] for kind in ("event", "player"))
+    ts = [int(1000 * time.time())] * len(rows)
+    if form == "blocks":
+        parts = [slice(n, n + BLOCK_ROWS) for n in range(0, len(rows), BLOCK_ROWS)]
+        blocks = [encode_block(rows[p], ids=ids[p], entities=entities[p], ts=ts[p]) for p in parts]
+        return [b"%d" % n for n in range(len(blocks))], blocks
+    names = feature_names(rows.shape[1])
+    features, pack = {
+        "array": (np.ndarray.tolist, msgpack.packb),
+        "bin": (np.ndarray.tobytes, msgpack.packb),
+        "named": (lambda row: dict(zip(names, row.tolist(), strict=True)), msgpack.packb),
+        "json": (lambda row: row, lambda e: orjson.dumps(e, option=orjson.OPT_SERIALIZE_NUMPY)),
+    }[form]
+    events = zip(ids, entities, ts, map(features, rows), strict=True)
+    values = [pack({"id": i, "entity": e, "ts": t, "features": f}) for i, e, t, f in events]
+    return [entity.encode() for entity in entities], values
+
+
+class Track(ExitStack):
+    def __init__(self, address=None):
+        super().__init__()
+        configure_logging("warning")
+        self.broker_core, *_, self.contender_core = sorted(os.sched_getaffinity(0))
+        # The broker, and this process that feeds and watches it, keep off the contender's core.
+        os.sched_setaffinity(0, {self.broker_core})
+        self.address = address or self.enter_context(local_kafka())
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.client = connect(Connection(self.address))
+        self.store = cache(self._train)
+
+    def _train(self, width):
+        store, rows = self.folder / str(width), simulated_rows(20_000, width, seed=1)
+        ringfence.fit(rows, feature_names=feature_names(width), device="cpu").save(store)
+        # How long PyOD trains has no bearing on how fast it scores.
+        brief = {"autoencoder": {"epoch_num": 1}, "svdd": {"epochs": 1}}
+        peer = Peer(rows[:5000], feature_names(width), **brief)
+        (store / "peer.pickle").write_bytes(pickle.dumps(peer))
+        return store
+
+    @contextmanager
+    def topics(self, count):
+        names = [f"benchmark-{uuid.uuid4().hex[:8]}" for _ in range(count)]
+        ensure_topics(self.client, names)
+        yield names
+        admin = AdminClient({"bootstrap.servers": self.address})
+        for deletion in admin.delete_topics(names).values():
+            deletion.result()
+
+    def publish(self, topic, keys, values, copies=1):
+        with closing(self.client.producer()) as producer:
+            for _ in range(copies):
+                producer.send(Outgoing(topic, keys, values))
+            producer.confirm()
+
+    @contextmanager
+    def running(self, contender, inputs, width, *flags, client="confluent", cores=None):
+        """Yields the processes, their group and their topic of results."""
+        program = ["ringfence", "worker"] if contender == "ringfence" else ["benchmarks.contenders", contender]
+        with self.topics(3) as (scores, anomalies, dead), ExitStack() as stack:
+            settings = {
+                "bootstrap-servers": self.address,
+                "kafka-client": client,
+                "store": self.store(width),
+                "group-id": scores,
+                "input-topic": inputs,
+                "scores-topic": scores,
+                "anomalies-topic": anomalies,
+                "dead-letter-topic": dead,
+                "log-level": "error",
+            }
+            command = [sys.executable, "-m", *program, *flags]
+            command += [f"--{name}={value}" for name, value in settings.items()]
+            processes = []
+            for core in cores or [self.contender_core]:
+                processes.append(stack.enter_context(subprocess.Popen(["taskset", "-c", f"{core}", *command])))
+                stack.callback(processes[-1].kill)
+            yield processes, scores
+
+    def progress(self, group, topic, processes):
+        """The time, and the records that the group has committed, whenever that changes."""
+        partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
+        with closing(Consumer({"bootstrap.servers": self.address, "group.id": group})) as watcher:
+            done = 0
+            while all(process.poll() is None for process in processes):
+                now = sum(max(each.offset, 0) for each in watcher.committed(partitions, 30))
+                if now > done:
+                    yield time.perf_counter(), (done := now)
+                time.sleep(0.01)
+        raise RuntimeError("a contender exited")
+
+    def rate(self, contender, inputs, records, width, *flags, seconds=4, **options):
+        """Records committed a second, from the end of a warm-up until the time or backlog is up."""
+        with self.running(contender, inputs, width, *flags, **options) as (processes, group):
+            marks = self.progress(group, inputs, processes)
+            first, _ = next(marks)
+            start, before = next(m for m in marks if m[0] > first + 0.5 or m[1] > records / 5)
+            end, after = next(m for m in marks if m[0] > start + seconds or m[1] > records * 0.95)
+            return (after - before) / (end - start)
