@@ -49,7 +49,9 @@ class Peer:
         events = list(map(orjson.loads if values[0][:1] == b"{" else msgpack.unpackb, values))
         columns = self.score(self.matrix([event["features"] for event in events]))
         threshold = float(self.threshold)
-        for event, score, error, distance in zip(events, *(c.tolist() for c in columns), strict=True):
+        for event, score, error, distance in zip(
+            events, *(c.tolist() for c in columns), strict=True
+        ):
             result = {
                 "id": event["id"],
                 "entity": event["entity"],
@@ -110,7 +112,9 @@ def kafka_python_loop(options, outputs):
 def quix_streams(options, peer):
     from quixstreams import Application
 
-    app = Application(options.bootstrap_servers, consumer_group=options.group_id, auto_offset_reset="earliest")
+    app = Application(
+        options.bootstrap_servers, consumer_group=options.group_id, auto_offset_reset="earliest"
+    )
     raw = {"value_deserializer": "bytes", "value_serializer": "bytes"}
     stream = app.dataframe(app.topic(options.input_topic, **raw))
     results = stream.apply(lambda value: next(peer.outputs([value], options))[1])

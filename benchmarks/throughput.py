@@ -50,7 +50,9 @@ def measure(track, work, rounds):
         for _ in range(rounds):
             for contender, found in rates.items():
                 backlog = inputs, copies * len(values), work.width
-                found.append(per_record * track.rate(contender, *backlog, *flags, client=work.client))
+                found.append(
+                    per_record * track.rate(contender, *backlog, *flags, client=work.client)
+                )
     return {contender: median(found) for contender, found in rates.items()}
 
 

@@ -34,7 +34,9 @@ def simulated_rows(count, width, seed=0):
     """Correlated, skewed features, from one fixed population."""
     mixing = np.random.default_rng(width).normal(size=(8, width)) / 6
     rng = np.random.default_rng(seed)
-    return np.exp(rng.normal(size=(count, 8)) @ mixing + rng.normal(0, 0.1, (count, width))).astype("<f4")
+    return np.exp(rng.normal(size=(count, 8)) @ mixing + rng.normal(0, 0.1, (count, width))).astype(
+        "<f4"
+    )
 
 
 def feature_names(width):
@@ -100,7 +102,11 @@ class Track(ExitStack):
     @contextmanager
     def running(self, contender, inputs, width, *flags, client="confluent", cores=None):
         """Yields the processes, their group and their topic of results."""
-        program = ["ringfence", "worker"] if contender == "ringfence" else ["benchmarks.contenders", contender]
+        program = (
+            ["ringfence", "worker"]
+            if contender == "ringfence"
+            else ["benchmarks.contenders", contender]
+        )
         with self.topics(3) as (scores, anomalies, dead), ExitStack() as stack:
             settings = {
                 "bootstrap-servers": self.address,
@@ -117,7 +123,9 @@ class Track(ExitStack):
             command += [f"--{name}={value}" for name, value in settings.items()]
             processes = []
             for core in cores or [self.contender_core]:
-                processes.append(stack.enter_context(subprocess.Popen(["taskset", "-c", f"{core}", *command])))
+                processes.append(
+                    stack.enter_context(subprocess.Popen(["taskset", "-c", f"{core}", *command]))
+                )
                 stack.callback(processes[-1].kill)
             yield processes, scores
 

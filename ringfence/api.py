@@ -19,6 +19,7 @@ from ringfence_worker.detector import detector as core
 from ringfence_worker.detector.detector import Scores
 from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.store import Store
+from ringfence_worker.store.documents import Training
 
 __all__ = ["Detector", "Scores", "fit", "load"]
 
@@ -63,7 +64,7 @@ class Detector:
     def save(self, store: str | PathLike[str]) -> str:
         """Make this the store's current model, and return its version."""
         target = Store(store)
-        target.promote(target.add(self.model, {"source": "Python"}))
+        target.promote(target.add(self.model, Training("Python")))
         return self.model.version
 
 

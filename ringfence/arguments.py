@@ -32,7 +32,19 @@ def build_parser() -> ArgumentParser:
         _add_settings(command, shown=settings)
         return command
 
-    for define in (_demo, _worker, _train, _score, _embed, _record, _replay, _alerts):
+    for define in (
+        _demo,
+        _worker,
+        _train,
+        _models,
+        _label,
+        _score,
+        _embed,
+        _evaluate,
+        _record,
+        _replay,
+        _alerts,
+    ):
         define(add)
     return parser
 
@@ -44,12 +56,16 @@ def _demo(add: AddCommand) -> None:
 
 
 def _worker(add: AddCommand) -> None:
-    shown = [name for name in Settings.model_fields if name != "window"]
+    shown = [
+        name
+        for name in Settings.model_fields
+        if name not in ("window", "train_at", "appeal_period")
+    ]
     add("worker", "score the input topic and publish results and alerts", shown)
 
 
 def _train(add: AddCommand) -> None:
-    shown = [*KAFKA, *MODEL, "input_topic", "window"]
+    shown = [*KAFKA, *MODEL, "input_topic", "window", "train_at"]
     command = add("train", "fit a model to the input topic's recent window, or to a file", shown)
     command.add_argument("--from", dest="file", type=Path, help=FILE_KINDS)
     command.add_argument("--preset", choices=PRESETS, help="by default, the current model's")
@@ -57,6 +73,45 @@ def _train(add: AddCommand) -> None:
     command.add_argument("--seed", type=_natural, default=0)
     command.add_argument("--include-replayed", action="store_true", help="train on replays too")
     _add_columns(command)
+
+
+def _models(add: AddCommand) -> None:
+    command = add(
+        "models", "list, show, promote, roll back or prune versions", ["store", "appeal_period"]
+    )
+    actions = ["list", "show", "promote", "rollback", "prune"]
+    command.add_argument("action", nargs="?", choices=actions, default="list")
+    command.add_argument("version", nargs="?", help="for show, promote and rollback")
+    command.add_argument("--dry-run", action="store_true", help="prune: only say what would go")
+
+
+def _label(add: AddCommand) -> None:
+    command = add("label", "give a verdict, for the next refit to learn from", [*KAFKA, "store"])
+    command.add_argument("verdict", choices=["anomalous", "normal", "incident"])
+    command.add_argument("entities", nargs="*", metavar="ENTITY")
+    command.add_argument(
+        "--alert", dest="alerts", action="extend", nargs="+", default=[], metavar="ID"
+    )
+    command.add_argument(
+        "--from", dest="ban_list", type=Path, metavar="FILE", help="a list of entities"
+    )
+    command.add_argument(
+        "--events", type=Path, metavar="FILE", help="find the entities' events here, without Kafka"
+    )
+    _add_time_range(command)
+    _add_columns(command)
+
+
+def _evaluate(add: AddCommand) -> None:
+    command = add("evaluate", "measure detection on a labelled file", MODEL)
+    _add_file_and_model(command)
+    command.add_argument("--baselines", action="store_true", help="add the classical detectors")
+    command.add_argument(
+        "--split",
+        action="store_true",
+        help="train on half of the file's normal rows, as is done when the store is empty",
+    )
+    command.add_argument("--seed", type=_natural, default=0)
 
 
 def _score(add: AddCommand) -> None:

@@ -1,5 +1,6 @@
 """Alerts for people to read on a terminal."""
 
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from ringfence_schemas.messages import Alert, Feature, Reason
@@ -15,6 +16,7 @@ def describe(alert: Alert) -> str:
         f"score {alert.score:.1f}",
         f"alert {alert.alert_id}",
         *(f"[{mark}]" for mark, applies in marks if applies),
+        *([f"after {alert.repeats} folded repeats"] if alert.repeats else []),
     ]
     lines = ["  ".join(heading), *map(describe_reason, alert.reasons[:SHOWN_REASONS])]
     if alert.missing:
@@ -43,3 +45,10 @@ def clock(ts: int) -> str:
 def printable(text: object) -> str:
     """Users' text, with nothing in it that a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

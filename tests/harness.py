@@ -6,6 +6,8 @@ import json
 import subprocess
 import sys
 import time
+import urllib.error
+import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
@@ -13,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from confluent_kafka.admin import AdminClient, NewTopic
+from prometheus_client.parser import text_string_to_metric_families
 
 from ringfence import cli
 from ringfence_schemas import decode_alert, decode_results, encode_event
@@ -87,6 +90,22 @@ class Process(subprocess.Popen):
     def output(self):
         return self._log.read_text()
 
+    @property
+    def url(self):
+        return until(lambda: self.logged("serving metrics"))[0]["url"].removesuffix("/metrics")
+
+    def get(self, path):
+        """The status and the text."""
+        try:
+            with urllib.request.urlopen(self.url + path) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as refusal:
+            return refusal.status, refusal.read().decode()
+
+    def metric(self, name):
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        return sum(s.value for f in families for s in f.samples if s.name == f"ringfence_{name}")
+
     def logged(self, event):
         lines = self.output.splitlines(keepends=True)
         entries = [json.loads(line) for line in lines if line[0] == "{" and line[-1] == "\n"]
@@ -105,6 +124,7 @@ class Stream(ExitStack):
             "bootstrap_servers": broker.address,
             "kafka_client": client,
             "store": str(folder / "models"),
+            "metrics_port": 0,
             "session_timeout": "6s",
             **({"kafka_api_version": embedded.API_VERSION} if broker.why_embedded else {}),
             **changes,
@@ -156,8 +176,13 @@ class Stream(ExitStack):
         worker = Worker(Settings(**self.values | changes))
 
         def handled(count):
-            tally = worker.tally
-            until(lambda: running.done() or tally.events + tally.refused.total() >= count)
+            total = worker.metrics.total
+            until(
+                lambda: (
+                    running.done() or total("events_total") + total("dead_letters_total") >= count
+                )
+            )
+            return worker.metrics
 
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(worker.run)
@@ -169,4 +194,4 @@ class Stream(ExitStack):
 
     def work(self, count, **changes):
         with self.worker(**changes) as handled:
-            handled(count)
+            return handled(count)

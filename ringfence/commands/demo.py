@@ -19,6 +19,7 @@ def run(settings: Settings, dataset: str, seed: int) -> None:
     scenario = SCENARIOS[dataset](np.random.default_rng(seed))
     with ExitStack() as stack:
         changes: dict[str, object] = {"store": stack.enter_context(tempfile.TemporaryDirectory())}
+        changes["metrics_port"] = 0
         if "alert_rate" not in settings.model_fields_set:
             changes["alert_rate"] = scenario.alert_rate
         if "bootstrap_servers" in settings.model_fields_set:

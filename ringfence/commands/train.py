@@ -2,10 +2,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ringfence.files import Columns, open_file
+from ringfence.topics import feedback_of
 from ringfence_schemas.sources import EventSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
+from ringfence_trainer.schedule import run_nightly
 from ringfence_trainer.window import TopicWindow
 from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.kafka import connect
@@ -15,25 +19,30 @@ from ringfence_worker.store import Store
 
 def run(
     settings: Settings,
-    file: Path | None = None,
-    preset: str | None = None,
-    shape: Sequence[int] | None = None,
-    seed: int = 0,
-    include_replayed: bool = False,
+    file: Path | None,
+    preset: str | None,
+    shape: Sequence[int] | None,
+    seed: int,
+    include_replayed: bool,
     **columns: Any,
 ) -> None:
-    source: EventSource
-    if file:
-        source = open_file(file, Columns(**columns))
-    else:
+    torch.set_num_threads(settings.threads)
+    store, device = Store(settings.store), choose_device(settings.device)
+    options = Options(preset, shape, seed, settings.alert_rate, device, progress=True)
+    # Training from a file needs no broker, but heeds its verdicts if one is named.
+    has_broker = not file or "bootstrap_servers" in settings.model_fields_set
+    feedback = feedback_of(settings) if has_broker else None
+
+    def source() -> EventSource:
+        if file:
+            return open_file(file, Columns(**columns))
         client = connect(settings.connection)
-        source = TopicWindow(client, settings.input_topic, settings.window, include_replayed)
-    options = Options(
-        preset or "default",
-        shape,
-        seed,
-        settings.alert_rate,
-        choose_device(settings.device),
-        progress=True,
-    )
-    print(refit(source, Store(settings.store), options))
+        return TopicWindow(client, settings.input_topic, settings.window, include_replayed)
+
+    def run_once() -> None:
+        print(refit(source(), store, options, feedback), flush=True)
+
+    if settings.train_at is None:
+        run_once()
+    else:
+        run_nightly(run_once, store, settings.train_at)

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import numpy as np
 
-from ringfence.alerts import read_alerts
 from ringfence.demo.scenarios import Scenario
 from ringfence.display import describe
+from ringfence.topics import feedback_of
 from ringfence_schemas import encode_event
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
@@ -91,19 +91,19 @@ class Show:
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(worker.run)
             try:
-                while worker.tally.events < expected and not running.done():
+                while worker.metrics.total("events_total") < expected and not running.done():
                     if time.monotonic() > deadline:
                         raise RingfenceError("the worker did not catch up with the traffic")
                     time.sleep(0.05)
             finally:
                 worker.stop()
             running.result()
-        return worker.tally.busy_seconds
+        return worker.metrics.total("stage_seconds_sum")
 
     def _report(self, truth: dict[str, str], seconds: float) -> None:
         scenario, caught = self._scenario, Counter[str]()
         _say(f"\n4. The first alert of each kind on `{self._settings.anomalies_topic}`:")
-        for alert in read_alerts(self._settings):
+        for alert in feedback_of(self._settings).alerts():
             kind = truth[str(alert.entity)]
             caught[kind] += 1
             if caught[kind] == 1:

@@ -49,7 +49,7 @@ def plan(header: Sequence[str], columns: Columns, model_names: Sequence[str] = (
     for place, name in enumerate(header):
         if place in ignored or place in said.values():
             continue
-        role = None if place in certain else _usual_role(name)
+        role = None if place in certain else usual_role(name)
         if role in USUAL_NAMES:
             roles.setdefault(role, place)
         elif role is None:
@@ -57,7 +57,7 @@ def plan(header: Sequence[str], columns: Columns, model_names: Sequence[str] = (
     return Plan(roles, features)
 
 
-def _usual_role(name: str) -> str | None:
+def usual_role(name: str) -> str | None:
     for role, pattern in USUAL_NAMES.items():
         if re.fullmatch(pattern, re.sub(r"[\s_:-]", "", name.lower())):
             return role

@@ -24,19 +24,15 @@ Line = tuple[int, list[str]]
 """The number of lines before a row, and its cells."""
 
 
+def text_rows(path: Path) -> list[list[str]]:
+    """All rows of a small file that may hold no numbers."""
+    text = _lines(path)
+    return [cells for _, cells in _rows(text, _head(text, path)[0])]
+
+
 def csv_grid(path: Path) -> Grid:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            text = file.readlines(HEAD_BYTES)
-        heads = {mark: list(islice(_rows(text, mark), HEAD_LINES)) for mark in ",;\t|"}
-    except UnicodeDecodeError:
-        raise RingfenceError(f"{path.name} is not UTF-8 text: save it as CSV UTF-8") from None
-    except csv.Error as error:
-        raise RingfenceError(f"{path.name} is not CSV: {error}") from None
-    if not heads[","]:
-        raise RingfenceError(f"{path.name} has no rows")
-    separator = max(heads, key=lambda mark: _fit(heads[mark]))
-    head = heads[separator]
+    text = _lines(path, HEAD_BYTES)
+    separator, head = _head(text, path)
     width = _width(head)
     start = _first_data_row(head, width)
     header = None
@@ -52,6 +48,25 @@ def csv_grid(path: Path) -> Grid:
         has_empty_rows=True,
         first_row=skipped + 1,
     )
+
+
+def _lines(path: Path, most_bytes: int = -1) -> list[str]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return file.readlines(most_bytes)
+    except UnicodeDecodeError:
+        raise RingfenceError(f"{path.name} is not UTF-8 text: save it as CSV UTF-8") from None
+
+
+def _head(text: list[str], path: Path) -> tuple[str, list[Line]]:
+    """The separator, and the first rows as it splits them."""
+    try:
+        heads = {mark: list(islice(_rows(text, mark), HEAD_LINES)) for mark in ",;\t|"}
+    except csv.Error as error:
+        raise RingfenceError(f"{path.name} is not CSV: {error}") from None
+    if not heads[","]:
+        raise RingfenceError(f"{path.name} has no rows")
+    return max(heads.items(), key=lambda candidate: _fit(candidate[1]))
 
 
 def _rows(text: list[str], separator: str) -> Iterator[Line]:
@@ -135,7 +150,9 @@ def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[li
     try:
         for batch in pcsv.open_csv(
             path,
-            pcsv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, skip_rows=skipped, column_names=names),
+            pcsv.ReadOptions(
+                use_threads=False, block_size=BLOCK_BYTES, skip_rows=skipped, column_names=names
+            ),
             pcsv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,

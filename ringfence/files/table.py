@@ -28,6 +28,8 @@ TOTALS = ("total", "totals", "grand total")
 class Table:
     """Without an id column, events are numbered from 0. Empty rows do not count."""
 
+    remark = ""
+
     def __init__(self, grid: Grid, columns: Columns) -> None:
         self.name = grid.name
         self._grid = grid

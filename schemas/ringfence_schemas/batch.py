@@ -1,5 +1,6 @@
 """The columnar batch that the worker, the trainer and file scoring all share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,10 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ringfence_schemas.errors import Cause
-from ringfence_schemas.messages import Identifier
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.messages import FeatureArray, FeatureMap, Identifier
 
 Matrix = NDArray[np.float32]
 Mask = NDArray[np.bool_]
+
+FLOAT32_MAX = np.finfo(np.float32).max
 
 
 class Refusal(NamedTuple):
@@ -72,7 +76,26 @@ def mostly_missing(features: Matrix) -> Mask:
     return np.asarray(missing.sum(axis=1) > features.shape[1] / 2)
 
 
-def as_float32(values: ArrayLike) -> Matrix:
+def as_float32(values: ArrayLike | Sequence[float | None]) -> Matrix:
     """None becomes NaN, and what is too large for float32 becomes infinity."""
     with np.errstate(over="ignore"):
         return np.asarray(values, dtype="<f4")
+
+
+def as_features(row: Matrix, layout: Layout) -> FeatureArray | FeatureMap:
+    """A row as an event carries it. JSON has no infinity, and the largest float32 scores alike."""
+    values = row.tolist()
+    if not math.isfinite(sum(values)):
+        values = [None if v != v else v for v in row.clip(-FLOAT32_MAX, FLOAT32_MAX).tolist()]
+    return dict(zip(layout.names, values, strict=True)) if layout.names else values
+
+
+def rearranged(rows: Matrix, source: Layout, target: Layout) -> Matrix | None:
+    """Rows as a model of another layout reads them, or None if they lack most of its features."""
+    if not (source.names and target.names) or source == target:
+        return rows if source.width == target.width else None
+    places = {name: place for place, name in enumerate(source.names)}
+    order = np.array([places.get(name, -1) for name in target.names])
+    if (order < 0).sum() > target.width / 2:
+        return None
+    return np.where(order < 0, np.float32("nan"), rows[:, order])

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ringfence_schemas.batch import Batch, Matrix, Refusal
+from ringfence_schemas.batch import Batch, Matrix, Refusal, rearranged
 from ringfence_schemas.envelope import Envelope
-from ringfence_schemas.errors import BadRecordError, Cause
+from ringfence_schemas.errors import BadRecordError, Cause, RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_BLOCK_ROWS
 from ringfence_schemas.messages import FractionalTimestamp, Identifier, Timestamp
@@ -78,18 +78,15 @@ def _matrix(envelope: Envelope, layout: Layout) -> Matrix:
 
 
 def _in_model_order(matrix: Matrix, names: list[str], layout: Layout) -> Matrix:
-    wanted = need_names(layout)
-    if tuple(names) == wanted:
-        return matrix
-    places = {name: place for place, name in enumerate(names)}
-    if len(places) < len(names):
-        raise BadRecordError(Cause.BAD_FIELD, "the block's `names` repeat")
-    order = np.array([places.get(name, -1) for name in wanted])
-    # Checked before the rows are widened, which a narrow block could make enormous.
-    if (order < 0).sum() > layout.width / 2:
+    need_names(layout)
+    try:
+        rows = rearranged(matrix, Layout.named(names), layout)
+    except RingfenceError as error:
+        raise BadRecordError(Cause.BAD_FIELD, str(error)) from None
+    if rows is None:
         detail = f"the block names under half of the model's {layout.width} features"
         raise BadRecordError(Cause.MOSTLY_MISSING, detail)
-    return np.where(order < 0, np.float32("nan"), matrix[:, order])
+    return rows
 
 
 def _cells(name: str, column: object, count: int, faults: dict[int, str]) -> list[Any]:

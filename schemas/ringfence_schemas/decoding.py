@@ -88,7 +88,7 @@ class Decoder:
         if width != self.layout.width:
             detail = f"the event has {width:g} features and the model reads {self.layout.width}"
             raise BadRecordError(Cause.WRONG_WIDTH, detail)
-        return as_float32(features).tobytes()  # type: ignore[arg-type]
+        return as_float32(features).tobytes()
 
 
 def _with_defaults(batch: Batch, records: Records) -> Batch:

@@ -26,7 +26,7 @@ class Layout(Struct, frozen=True):
             raise RingfenceError(f"the features' names take over {MAX_NAMES_BYTES:,} bytes")
         name, uses = Counter(self.names).most_common(1)[0]
         if uses > 1:
-            raise RingfenceError(f"{uses} features are named {name!r}")
+            raise RingfenceError(f"{uses} features are named {name[:100]!r}")
 
     @classmethod
     def named(cls, names: Sequence[str]) -> Self:

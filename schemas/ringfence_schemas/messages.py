@@ -1,6 +1,6 @@
 """Every message that Ringfence reads or writes."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -117,3 +117,31 @@ class Alert(Result, kw_only=True):
     alert_rate: float
     drift: bool
     reasons: list[Reason]
+    repeats: int = 0
+    """The entity's flagged events that a cooldown folded since its last alert."""
+
+
+Label = Literal["anomalous", "normal", "incident"]
+
+
+class Verdict(Struct, omit_defaults=True):
+    """An analyst's word on an alert, an entity or a period. The latest on each one stands."""
+
+    label: Label
+    alert_id: Text | None = None
+    entity: Identifier | None = None
+    period: tuple[Timestamp, Timestamp] | None = None
+    ts: Timestamp | None = None
+    examples: list[FeatureArray | FeatureMap] = []
+
+    def __post_init__(self) -> None:
+        if self.period and self.label == "anomalous":
+            raise ValueError("a period is an `incident`, or `normal`")
+        if self.label == "incident" and not self.period:
+            raise ValueError("an incident needs a `period`")
+
+    @property
+    def subject(self) -> str:
+        if self.period:
+            return f"period {self.period}"
+        return f"alert {self.alert_id}" if self.alert_id else f"entity {self.entity}"

@@ -20,7 +20,7 @@ _encode = msgspec.msgpack.Encoder(enc_hook=_as_builtin).encode
 
 
 def encode_event(
-    features: Mapping[str, float | None] | ArrayLike,
+    features: Mapping[str, float | None] | Sequence[float | None] | ArrayLike,
     *,
     id: Identifier | None = None,
     entity: Identifier | None = None,

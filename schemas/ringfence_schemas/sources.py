@@ -15,6 +15,10 @@ class EventSource(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def remark(self) -> str:
+        """What to add to a message that says it gave too few events."""
+
     def layout(self, current: Layout | None = None) -> Layout | None:
         """The features that the events carry. Those of `current` keep their order."""
 
@@ -25,6 +29,7 @@ class EventSource(Protocol):
 class RecordSource:
     name: str
     read: Callable[[], Iterator[Records]]
+    remark: str = ""
 
     def layout(self, current: Layout | None = None) -> Layout | None:
         survey = Survey()

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from ringfence_schemas.messages import SCHEMA_VERSION, Alert, Result, ResultBlock
-from ringfence_schemas.records import Headers
+from ringfence_schemas.messages import SCHEMA_VERSION, Alert, Result, ResultBlock, Verdict
+from ringfence_schemas.records import Headers, Record
 
 # What a JSON object can start with: a brace, white space or a byte-order mark. No MessagePack map
 # starts with any of these.
@@ -50,3 +50,15 @@ def decode_results(value: bytes) -> list[Result]:
     if "ids" in message:
         return msgspec.convert(message, ResultBlock).results()
     return [msgspec.convert(message, Result)]
+
+
+def decode_verdict(record: Record) -> Verdict:
+    """The verdict in a record of `feedback`. Its entity and time default to the record's."""
+    verdict = msgspec.convert(decode_any(record.value or b""), Verdict)
+    if verdict.ts is None:
+        verdict.ts = max(record.timestamp, 0)
+    if verdict.entity is None and record.key:
+        verdict.entity = record.key.decode()
+    if verdict.entity is None and not (verdict.alert_id or verdict.period):
+        raise ValueError("a verdict needs an `alert_id`, an `entity` or a `period`")
+    return verdict

@@ -51,16 +51,16 @@ def test_an_extreme_feature_is_the_first_reason_in_the_users_units(detector, pla
 
 @given(arrays(np.float64, st.integers(2, 400), elements=st.floats(-20, 20)))
 def test_calibration_rises_strictly_between_its_rows_and_past_them(held_out):
-    calibration = Calibration.fit(held_out)
-    score = calibration(np.linspace(-100, 100, 2001))
+    calibration = Calibration.fit([held_out])
+    score = calibration([np.linspace(-100, 100, 2001)])
     assert (np.diff(score) > 0).all()
     assert 0 < score[0] < score[-1] < 300
     assert calibration.rows == len(held_out)
 
 
 def test_rows_that_tie_share_the_p_value_of_the_whole_tie():
-    calibration = Calibration.fit(np.repeat([0.0, 1.0], [9000, 1000]))
-    assert 10 ** -calibration(np.array([1.0]))[0] == pytest.approx(0.1, rel=0.01)
+    calibration = Calibration.fit([np.repeat([0.0, 1.0], [9000, 1000])])
+    assert 10 ** -calibration([np.array([1.0])])[0] == pytest.approx(0.1, rel=0.01)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

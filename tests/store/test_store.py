@@ -8,6 +8,7 @@ import pytest
 import ringfence
 from ringfence import RingfenceError
 from ringfence_worker.store import Store
+from ringfence_worker.store.documents import Training
 
 
 @pytest.mark.parametrize("location", ["models", "memory://bucket/models"])
@@ -54,7 +55,8 @@ def test_a_reader_never_sees_half_a_model_while_others_write(detector):
     detector.save("models")
     with ThreadPoolExecutor(2) as pool:
         writes = [
-            pool.submit(lambda: store.promote(store.add(detector.model, {}))) for _ in range(30)
+            pool.submit(lambda: store.promote(store.add(detector.model, Training("test"))))
+            for _ in range(30)
         ]
         seen = {store.load().version for _ in range(100)}
     assert len(seen) > 1

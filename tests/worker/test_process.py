@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 
 from deploy.local_kafka import java
 from ringfence_worker.store import Store
+from ringfence_worker.store.documents import Training
 from tests.harness import events, until
 
 EVENTS = 20_000
@@ -25,8 +25,7 @@ def backlog(stream, detector, players):
 
 def test_sigkill_mid_stream_loses_no_event(stream, backlog):
     worker = stream.start("worker", batch_size=50)
-    until(lambda: worker.logged("progress"))
-    time.sleep(0.05)
+    until(lambda: worker.metric("events_total"))
     worker.kill()
     worker.wait()
     assert 0 < len(stream.results()) < EVENTS
@@ -37,7 +36,7 @@ def test_sigkill_mid_stream_loses_no_event(stream, backlog):
 
 def test_sigterm_finishes_the_batch_so_nothing_is_scored_twice(stream, backlog):
     worker = stream.start("worker", batch_size=50)
-    until(lambda: worker.logged("progress"))
+    until(lambda: worker.metric("events_total"))
     worker.send_signal(signal.SIGTERM)
     assert worker.wait(30) == 0
     done = worker.logged("worker stopped")[0]["events"]
@@ -56,7 +55,7 @@ def test_it_waits_for_a_model_then_follows_new_ones_past_a_damaged_one(one_strea
     first = detector.save(store.name)
     until(stream.results)
 
-    damaged = store.add(detector.model, {})
+    damaged = store.add(detector.model, Training("test"))
     Path(store.name, "versions", damaged, "weights.safetensors").write_bytes(b"")
     pointer = Path(store.name, "current.json")
     pointer.write_text(pointer.read_text().replace(first, damaged))

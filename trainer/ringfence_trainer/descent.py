@@ -1,6 +1,7 @@
 """Gradient descent, and the parts that every recipe's loss is made of."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -44,6 +45,16 @@ class Descent:
             order = torch.randperm(len(x), device=x.device)
             for batch in order.tensor_split(-(-len(x) // size)):
                 yield epoch, x[batch]
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Training draws from its own random numbers, and leaves the caller's as they were."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        if device.type != "cpu":
+            torch.get_device_module(device).manual_seed(seed)
+        yield
 
 
 def take_step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

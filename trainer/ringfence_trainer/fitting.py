@@ -5,27 +5,31 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 import torch
 
 from ringfence_schemas.batch import Mask, Matrix, mostly_missing
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.descent import Descent
+from ringfence_trainer.descent import Descent, seeded
+from ringfence_trainer.known import classifier_layers, lookalikes, train_classifier
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
-from ringfence_trainer.soundness import check_soundness
+from ringfence_trainer.soundness import unsoundness
 from ringfence_worker.detector import DEFAULT_ALERT_RATE
 from ringfence_worker.detector.blueprint import Shape
 from ringfence_worker.detector.calibration import Calibration
 from ringfence_worker.detector.detector import Detector
 from ringfence_worker.detector.inference import run_in_slices
 from ringfence_worker.detector.networks import Networks
+from ringfence_worker.detector.profile import Profile
 
 MIN_ROWS = 20
-CALIBRATION_SHARE = 0.25
+CALIBRATION_SHARE = 0.2
 # The default recipes see no more rows than this, however many they are given.
 MAX_TRAINING_ROWS = 100_000
+REFERENCE_ROWS, REFERENCE_VALUES = 20_000, 2**21
 
 
 class TooLittleDataError(RingfenceError):
@@ -34,7 +38,7 @@ class TooLittleDataError(RingfenceError):
 
 @dataclass(frozen=True)
 class Options:
-    preset: str = "default"
+    preset: str | None = None
     shape: Sequence[int] | None = None
     seed: int = 0
     alert_rate: float = DEFAULT_ALERT_RATE
@@ -45,10 +49,14 @@ class Options:
 
 
 def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = None) -> Detector:
-    """Train on most of the rows, and calibrate on the others."""
+    """Train on most of the rows and calibrate on the others. An unsound model is refused."""
+    known = rows[:0] if known is None else known[~mostly_missing(known)]
     rows = np.random.default_rng(options.seed).permutation(rows[usable(rows)])
+    rows = rows[~lookalikes(rows, known, options.seed)]
     held_out = max(round(CALIBRATION_SHARE * len(rows)), len(rows) - MAX_TRAINING_ROWS)
-    detector = fit_split(rows[held_out:], rows[:held_out], layout, options)
+    detector = fit_split(rows[held_out:], rows[:held_out], layout, options, known)
+    if fault := unsoundness(detector.networks, rows):
+        raise RingfenceError(fault)
     if shortfall := detector.calibration.shortfall(options.alert_rate):
         warnings.warn(shortfall, stacklevel=3)
     return detector
@@ -59,23 +67,29 @@ def usable(rows: Matrix) -> Mask:
     return np.asarray(~mostly_missing(rows) & ~np.isinf(rows).any(axis=1))
 
 
-def fit_split(training: Matrix, held_out: Matrix, layout: Layout, options: Options) -> Detector:
+def fit_split(
+    training: Matrix, held_out: Matrix, layout: Layout, options: Options, known: Matrix
+) -> Detector:
+    """All rows are in random order."""
     _check_enough(training, held_out)
-    recipe = options.recipe or recipe_for(options.preset, _image_shape(options.shape, layout))
-    blueprint = recipe.blueprint(options.preset, layout)
-    device = options.device
-    # Seeded apart from the caller's own random numbers.
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-        torch.manual_seed(options.seed)
+    preset, device, descent = options.preset or "default", options.device, Descent(options.progress)
+    recipe = options.recipe or recipe_for(preset, _image_shape(options.shape, layout))
+    classifier = classifier_layers(layout.width) if len(known) else []
+    blueprint = msgspec.structs.replace(recipe.blueprint(preset, layout), classifier=classifier)
+    with seeded(options.seed, device):
         networks = Networks(blueprint).to(device)
         rows = torch.from_numpy(training).to(device)
-        recipe.train(networks, rows, Descent(options.progress))
-        networks.eval()
-        parts = run_in_slices(networks.parts, training[:10_000], device)
-        networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)
-        check_soundness(networks, rows)
-    calibration = Calibration.fit(run_in_slices(networks, held_out, device)[:, 0].astype(float))
-    return Detector(blueprint, networks, calibration, options.alert_rate)
+        recipe.train(networks, rows, descent)
+        if networks.classifier:
+            examples = networks.scaling(torch.tensor(known, device=device))
+            train_classifier(networks.classifier, networks.scaling(rows), examples, descent)
+    networks.eval()
+    parts = run_in_slices(networks.parts, training[:10_000], device)
+    networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)
+    calibration = Calibration.fit(networks.channels(run_in_slices(networks, held_out, device)))
+    reference = held_out[: min(REFERENCE_ROWS, REFERENCE_VALUES // layout.width)].copy()
+    profile = Profile.fit(training)
+    return Detector(blueprint, networks, calibration, profile, options.alert_rate, reference)
 
 
 def _check_enough(training: Matrix, held_out: Matrix) -> None:
@@ -83,7 +97,6 @@ def _check_enough(training: Matrix, held_out: Matrix) -> None:
     if count < MIN_ROWS or len(held_out) < 2:
         raise TooLittleDataError(
             f"{count} usable rows are too few to train on: at least {MIN_ROWS} are needed"
-            " (rows that hold infinity, or lack most values, do not count)"
         )
     if not (np.fmax.reduce(training) > np.fmin.reduce(training)).any():
         raise TooLittleDataError("the rows are all the same, so there is nothing to learn")

@@ -1,31 +1,144 @@
-"""One run of the trainer: from a source of events to a version in the store."""
+"""One run of the trainer: window -> clean -> fit -> calibrate -> gate -> publish."""
 
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
 import structlog
 
+from ringfence_schemas.batch import Matrix, rearranged
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.sources import EventSource
-from ringfence_trainer.fitting import CALIBRATION_SHARE, Options, TooLittleDataError, fit_split
-from ringfence_trainer.sampling import take_sample
-from ringfence_trainer.window import TopicWindow
+from ringfence_trainer.cleaning import new_crowds
+from ringfence_trainer.feedback import Feedback
+from ringfence_trainer.fitting import Options, TooLittleDataError, fit_split
+from ringfence_trainer.gate import Trial, judge
+from ringfence_trainer.known import lookalikes
+from ringfence_trainer.sampling import Census, Sample, take_sample
+from ringfence_trainer.verdicts import Casebook
+from ringfence_worker.detector.detector import Detector
 from ringfence_worker.store import Store
+from ringfence_worker.store.documents import Pointer, Refit, Training
+from ringfence_worker.store.files import StoreError
 
 log = structlog.get_logger()
 
+CALIBRATION_SHARE = 0.3
+GATE_SHARE = 0.1
 
-def refit(source: EventSource, store: Store, options: Options) -> str:
-    """Returns the new version, which is now the current one."""
-    current = store.load() if store.current() else None
-    layout = source.layout(current.layout if current else None)
-    if layout is None:
-        if isinstance(source, TopicWindow) and source.replays_skipped:
-            raise TooLittleDataError("the window holds only replays: pass --include-replayed")
-        raise TooLittleDataError(f"{source.name} holds no events to train on")
-    sample, census = take_sample(source.batches(layout), layout.width, options.seed)
-    log.info("events read", source=source.name, events=census.events, sampled=len(sample))
-    held_out, training = sample.split(CALIBRATION_SHARE)
-    detector = fit_split(training.features, held_out.features, layout, options)
-    if shortfall := detector.calibration.shortfall(options.alert_rate):
-        log.warning(shortfall)
-    version = store.add(detector, {"source": source.name, "seed": options.seed})
-    store.promote(version)
-    log.info("model promoted", model=version, store=store.name)
+
+class RefusedError(RingfenceError):
+    """The run worked, and its result is that the current model stays."""
+
+    exit_code = 3
+
+
+def refit(
+    source: EventSource, store: Store, options: Options, feedback: Feedback | None = None
+) -> str:
+    """Returns the new version, which is now the current one. The store hears how the run ended."""
+    try:
+        version = _Run(source, store, options, feedback).publish()
+    except (RefusedError, TooLittleDataError) as error:
+        store.record_refit(Refit(datetime.now(UTC), "refused", str(error)))
+        raise RefusedError(str(error)) from None
+    except RingfenceError as error:
+        store.record_refit(Refit(datetime.now(UTC), "failed", str(error)))
+        raise
+    store.record_refit(Refit(datetime.now(UTC), "promoted"))
     return version
+
+
+class _Run:
+    def __init__(
+        self, source: EventSource, store: Store, options: Options, feedback: Feedback | None
+    ) -> None:
+        self._source = source
+        self._store = store
+        self._pointer = store.pointer()
+        self._current, self._reference = _load_current(store, self._pointer)
+        self._options = options
+        self._casebook = Casebook(store.verdicts())
+        if feedback:
+            feedback.collect(self._casebook)
+
+    def publish(self) -> str:
+        candidate, training = self._train()
+        version = self._store.add(candidate, training)
+        causes = [f"{check.name}: {check.finding}" for check in training.failures]
+        if self._store.pointer() != self._pointer:
+            causes.append("another version was promoted while this one was trained")
+        elif self._pointer and self._pointer.by == "rollback":
+            causes.append(f"the store is held at {self._pointer.version} by a rollback")
+        if causes:
+            raise RefusedError(
+                f"{version} is kept but not promoted. {'; '.join(causes)}."
+                f" To serve it anyway: ringfence models promote {version}"
+            )
+        self._store.promote(version, by="trainer")
+        log.info("model promoted", model=version, store=self._store.name)
+        return version
+
+    def _train(self) -> tuple[Detector, Training]:
+        layout, sample, census = self._read()
+        known = self._casebook.cases("anomalous", layout)
+        rows = {"read": census.events, "refused": census.refused.total()}
+        rows |= {"excluded": census.excluded, "sampled": len(sample), "known_anomalies": len(known)}
+        sample = self._clean(sample, layout, known, rows)
+        # With no model to compare with, the gate needs no rows of its own.
+        gate_share = GATE_SHARE if self._current else 0
+        held_out, unseen, training = sample.split(CALIBRATION_SHARE, gate_share)
+        rows |= {"training": len(training), "calibration": len(held_out), "gate": len(unseen)}
+        log.info("window read", source=self._source.name, **rows)
+        options = self._inherited(layout)
+        try:
+            candidate = fit_split(training.features, held_out.features, layout, options, known)
+        except TooLittleDataError as error:
+            raise TooLittleDataError(f"{error}{census.causes}{self._source.remark}") from None
+        if shortfall := candidate.calibration.shortfall(options.alert_rate):
+            log.warning(shortfall)
+        trial = Trial(
+            candidate, self._current, self._reference, sample, unseen.features, known, census
+        )
+        window = int(sample.ts.min()), int(sample.ts.max())
+        made = self._source.name, options.seed, options.device.type, window, rows
+        return candidate, Training(*made, judge(trial))
+
+    def _read(self) -> tuple[Layout, Sample, Census]:
+        # Where nothing can be read, any layout will do to count the causes.
+        layout = self._source.layout(self._current.layout if self._current else None) or Layout(1)
+        batches = self._casebook.illustrate_from(self._source.batches(layout), layout)
+        exclusions = self._casebook.exclusions()
+        sample, census = take_sample(batches, layout.width, self._options.seed, exclusions.allow)
+        self._store.add_verdicts(self._casebook.changes())
+        return layout, sample, census
+
+    def _clean(self, sample: Sample, layout: Layout, known: Matrix, rows: dict[str, int]) -> Sample:
+        suspect = lookalikes(sample.features, known, self._options.seed)
+        rows["lookalikes"] = int(suspect.sum())
+        if (current := self._current) and self._reference is not None:
+            readable = rearranged(sample.features, layout, current.layout)
+            if readable is not None:
+                cleared = self._casebook.cases("normal", current.layout)
+                crowded = new_crowds(readable, current, self._reference, cleared)
+                rows["new_crowds"] = int(np.sum(crowded & ~suspect))
+                suspect |= crowded
+        return sample[~suspect]
+
+    def _inherited(self, layout: Layout) -> Options:
+        """A refit keeps the current model's preset and image shape, unless told otherwise."""
+        options, current = self._options, self._current
+        if not current or current.layout.width != layout.width:
+            return options
+        shape = options.shape or current.blueprint.shape
+        return replace(options, preset=options.preset or current.blueprint.preset, shape=shape)
+
+
+def _load_current(store: Store, pointer: Pointer | None) -> tuple[Detector | None, Matrix | None]:
+    if not pointer:
+        return None, None
+    try:
+        return store.load(pointer.version), store.reference(pointer.version)
+    except StoreError as error:
+        raise StoreError(f"{error}: go back with `ringfence models rollback`") from None

@@ -1,8 +1,8 @@
 """A fair sample of any amount of traffic, in bounded memory."""
 
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +12,7 @@ from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.messages import Identifier
 from ringfence_trainer.fitting import usable
 
+NEWEST_RECORDS = 1000
 MAX_ROWS = 150_000
 MAX_VALUES = 2**25
 # An entity keeps at most this many times the events of one at the 90th percentile.
@@ -55,15 +56,35 @@ class Census:
     """What became of the events that were read."""
 
     events: int = 0
+    excluded: int = 0
     refused: Counter[str] = field(default_factory=Counter)
-    example: str = ""
+    newest_readable: deque[bool] = field(default_factory=lambda: deque(maxlen=NEWEST_RECORDS))
+    _example: str = ""
+
+    def add(self, batch: Batch, allowed: Mask) -> None:
+        self.events += len(batch)
+        self.excluded += int((~allowed).sum())
+        self.refused.update(str(refusal.cause) for refusal in batch.refusals)
+        if batch.refusals:
+            self._example = batch.refusals[-1].detail
+        readable = {refusal.record: False for refusal in batch.refusals}
+        readable |= dict.fromkeys(batch.records[-NEWEST_RECORDS:], True)
+        self.newest_readable.extend(readable[record] for record in sorted(readable))
+
+    @property
+    def causes(self) -> str:
+        """What to add to a message about too few events."""
+        counts = ", ".join(f"{count:,} {cause}" for cause, count in self.refused.most_common())
+        return f". Unreadable records: {counts} (the last: {self._example})" if counts else ""
 
 
 def entity_codes(entities: Sequence[Identifier]) -> Integers:
     return np.array([zlib.crc32(str(entity).encode()) for entity in entities], np.int64)
 
 
-def take_sample(batches: Iterable[Batch], width: int, seed: int) -> tuple[Sample, Census]:
+def take_sample(
+    batches: Iterable[Batch], width: int, seed: int, allow: Callable[[Batch], Mask]
+) -> tuple[Sample, Census]:
     rng = np.random.default_rng(seed)
     size = min(MAX_ROWS, MAX_VALUES // width)
     census = Census()
@@ -71,12 +92,11 @@ def take_sample(batches: Iterable[Batch], width: int, seed: int) -> tuple[Sample
     parts = [Sample(np.empty((0, width), np.float32), nothing, nothing, np.empty(0))]
     waiting = 0
     for batch in batches:
-        census.events += len(batch)
-        census.refused.update(str(refusal.cause) for refusal in batch.refusals)
-        census.example = census.example or "".join(r.detail for r in batch.refusals[:1])
+        allowed = allow(batch)
+        census.add(batch, allowed)
         ts, ranks = np.array(batch.ts, np.int64), rng.random(len(batch))
         part = Sample(batch.features, entity_codes(batch.entities), ts, ranks)
-        parts.append(part[usable(batch.features)])
+        parts.append(part[allowed & usable(batch.features)])
         waiting += len(batch)
         if waiting > size // 2:
             parts, waiting = [_thin(parts, size)], 0

@@ -1,9 +1,8 @@
 """A model that cannot tell rows apart is refused before it can serve."""
 
 import torch
-from torch import Tensor
 
-from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.batch import Matrix
 from ringfence_worker.detector.networks import Networks
 
 PROBES = 512
@@ -11,18 +10,17 @@ PROBES = 512
 LEAST_VARIANCE = 1e-4
 
 
-class UnsoundModelError(RingfenceError):
-    """Training gave a model that is collapsed or not finite."""
-
-
 @torch.no_grad()
-def check_soundness(networks: Networks, rows: Tensor) -> None:
+def unsoundness(networks: Networks, rows: Matrix) -> str | None:
+    """What is wrong with the model, if anything."""
     if not all(tensor.isfinite().all() for tensor in networks.state_dict().values()):
-        raise UnsoundModelError("the model is not finite: training diverged")
+        return "the model is not finite: training diverged"
     if networks.svdd:
-        x = networks.scaling(rows[:PROBES])
+        x = networks.scaling(torch.tensor(rows[:PROBES], device=networks.device))
+        noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(0)).to(x.device)
         # Normal rows may all be close to the centre. Rows with noise on them must not be.
-        codes = networks.svdd.network(torch.cat([x, x + torch.randn_like(x)]))
+        codes = networks.svdd.network(torch.cat([x, x + noise]))
         scale = networks.svdd.centre.square().sum().clamp(min=1)
         if not codes.var(dim=0).sum() > LEAST_VARIANCE * scale:
-            raise UnsoundModelError("Deep SVDD collapsed: it maps every row to the same point")
+            return "Deep SVDD collapsed: it maps every row to the same point"
+    return None

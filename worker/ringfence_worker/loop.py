@@ -1,85 +1,128 @@
-"""The worker: consume, score, publish, confirm, and only then commit."""
+"""The worker: batch after batch, through whatever passes, until told to stop."""
 
 import time
-from contextlib import closing
+import uuid
 
 import structlog
 
 from ringfence_schemas.records import Records
-from ringfence_worker.detector.detector import Detector
+from ringfence_worker.cooldown import Cooldowns
 from ringfence_worker.detector.devices import choose_device
-from ringfence_worker.kafka import Consumer, Producer, connect
+from ringfence_worker.drift import DriftMonitor
+from ringfence_worker.endpoint import serving
+from ringfence_worker.health import Health
+from ringfence_worker.kafka import KafkaError, connect
+from ringfence_worker.kafka.interface import RefusedByKafkaError
 from ringfence_worker.kafka.topics import ensure_topics
+from ringfence_worker.metrics import Metrics
 from ringfence_worker.outputs import Outputs
 from ringfence_worker.scoring import score_records
+from ringfence_worker.session import IDLE_SECONDS, Session
 from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
-from ringfence_worker.tally import Tally
 from ringfence_worker.watcher import ModelWatcher
 
 log = structlog.get_logger()
 
-IDLE_SECONDS = 0.2
+RETRY_SECONDS = 1
 
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
+        self.metrics = metrics = Metrics()
+        metrics.alert_rate.set(settings.alert_rate)
         self._settings = settings
+        self._id = f"{settings.group_id}-{uuid.uuid4()}"
+        self._client = client = connect(settings.connection)
+        device = choose_device(settings.device)
+        self._models = ModelWatcher(Store(settings.store), device, settings.alert_rate, metrics)
+        self._health = Health(client, settings, metrics)
         self._outputs = Outputs(settings)
+        self._drift = DriftMonitor()
+        self._cooldowns = (
+            Cooldowns(client, settings, settings.cooldown) if settings.cooldown else None
+        )
+        self._failing_since: float | None = None
         self._stopping = False
-        self.tally = Tally()
 
     def stop(self) -> None:
         """Finish the batch in hand, then return from `run`. Safe in a signal handler."""
         self._stopping = True
 
     def run(self) -> None:
-        settings = self._settings
-        device = choose_device(settings.device)
-        client = connect(settings.connection)
-        ensure_topics(client, settings.topics)
-        with ModelWatcher(Store(settings.store), device, settings.alert_rate) as models:
-            self._await_model(models)
-            with (
-                closing(client.consumer(settings.input_topic, settings.group_id)) as consumer,
-                closing(client.producer()) as producer,
-            ):
-                consumer.subscribe()
-                log.info("worker started", topic=settings.input_topic, client=client.name)
-                while models.detector and not self._stopping:
-                    if records := self._next_batch(consumer):
-                        self._handle(records, models.detector, consumer, producer)
-        log.info("worker stopped", **self.tally.counts())
+        ensure_topics(self._client, self._settings.topics)
+        probes = {"/livez": lambda: self._health.stall, "/readyz": self._unready}
+        with self._models, self._health, serving(self._settings, self.metrics, probes):
+            self._await_model()
+            while not self._stopping:
+                try:
+                    self._serve()
+                except KafkaError as error:
+                    self._recover(error)
+        log.info("worker stopped", events=int(self.metrics.total("events_total")))
 
-    def _await_model(self, models: ModelWatcher) -> None:
-        if not models.detector:
+    def _await_model(self) -> None:
+        if not self._models.detector:
             log.warning(
                 "waiting for a model: run `ringfence train`, or `ringfence train --from FILE`",
-                store=models.store.name,
+                store=self._models.store.name,
             )
-        while not models.detector and not self._stopping:
+        while not self._models.detector and not self._stopping:
+            self._health.loop_turned()
             time.sleep(IDLE_SECONDS)
 
-    def _next_batch(self, consumer: Consumer) -> Records:
-        """Closes on size or on time. The clock starts at the first record."""
-        size = self._settings.batch_size
-        records = consumer.poll(size, IDLE_SECONDS)
-        deadline = time.monotonic() + self._settings.batch_wait_ms / 1000
-        while 0 < len(records) < size and (left := deadline - time.monotonic()) > 0:
-            records.extend(consumer.poll(size - len(records), left))
-        return records
-
-    def _handle(
-        self, records: Records, detector: Detector, consumer: Consumer, producer: Producer
-    ) -> None:
+    def _serve(self) -> None:
         start = time.monotonic()
-        scored = score_records(detector, records)
-        alerts = scored.alerts()
-        producer.send(self._outputs.alerts(alerts))
-        producer.send(self._outputs.dead_letters(scored))
-        for results in self._outputs.results(scored):
-            producer.send(results)
-        producer.confirm()
-        if not consumer.commit(records.next_offsets()):
-            log.warning("the group was rebalanced, so this batch may be scored again")
-        self.tally.add(scored.batch, len(alerts), time.monotonic() - start)
+        with Session(self._client, self._settings, self._health, self._id) as session:
+            log.info("worker started", topic=self._settings.input_topic, client=self._client.name)
+            while not self._stopping:
+                if records := session.next_batch():
+                    self._step(records, session)
+                else:
+                    self._health.raise_outage(since=start)
+                if records or time.monotonic() - start > self._health.patience:
+                    self._failing_since = None
+
+    def _step(self, records: Records, session: Session) -> None:
+        detector, stage = self._models.detector, self.metrics.stage.labels
+        assert detector, "a model, once loaded, is only ever replaced"
+        with stage("score").time():
+            scored = score_records(detector, records)
+            moved = self._drift.observe(scored)
+            alerts = scored.alerts(drift=bool(moved))
+            if self._cooldowns:
+                alerts = self._cooldowns.fold(alerts, session.assignment)
+        with stage("publish").time():
+            for outgoing in self._outputs.of(scored, alerts):
+                session.send(outgoing)
+        with stage("confirm").time():
+            session.confirm()
+        with stage("commit").time():
+            if self._cooldowns:
+                session.send(self._cooldowns.changes())
+            session.commit(records)
+        self.metrics.count(scored.batch, len(alerts), moved)
+
+    def _recover(self, error: KafkaError) -> None:
+        """Returns when the cluster answers again. Raises what waiting will not mend."""
+        self._failing_since = self._failing_since or time.monotonic()
+        while not self._stopping:
+            idle = time.monotonic() - self._failing_since
+            if isinstance(error, RefusedByKafkaError):
+                raise error
+            if idle > self._settings.give_up_after.total_seconds():
+                raise KafkaError(f"giving up after {idle:.0f} seconds: {error}")
+            log.warning("reconnecting", cause=str(error))
+            self.metrics.reconnects.inc()
+            self._health.loop_turned()
+            time.sleep(RETRY_SECONDS)
+            try:
+                return ensure_topics(self._client, self._settings.topics)
+            except KafkaError as next_error:
+                error = next_error
+        return None
+
+    def _unready(self) -> str | None:
+        if not self._models.detector:
+            return "there is no model yet"
+        return str(self._health.outage) if self._health.outage else None

@@ -18,7 +18,12 @@ class Outputs:
         self._settings = settings
         self._encode = settings.output_format.encoder
 
-    def results(self, scored: Scored) -> Iterator[Outgoing]:
+    def of(self, scored: Scored, alerts: list[Alert]) -> Iterator[Outgoing]:
+        yield self._alerts(alerts)
+        yield dead_letters(self._settings.dead_letter_topic, scored.records, scored.batch.refusals)
+        yield from self._results(scored)
+
+    def _results(self, scored: Scored) -> Iterator[Outgoing]:
         topic, codes = self._settings.scores_topic, self._settings.result_codes
         for events in _runs(scored.replayed):
             if self._settings.result_blocks:
@@ -29,16 +34,13 @@ class Outputs:
                 values = list(map(self._encode, columns.results()))
                 yield Outgoing(topic, _keys(columns.entities), values)
 
-    def alerts(self, alerts: list[Alert]) -> Outgoing:
+    def _alerts(self, alerts: list[Alert]) -> Outgoing:
         return Outgoing(
             self._settings.anomalies_topic,
             _keys(alert.entity for alert in alerts),
             list(map(self._encode, alerts)),
             [self._settings.output_format.headers] * len(alerts),
         )
-
-    def dead_letters(self, scored: Scored) -> Outgoing:
-        return dead_letters(self._settings.dead_letter_topic, scored.records, scored.batch.refusals)
 
     def _blocks(self, scored: Scored, events: slice) -> list[bytes]:
         """One block, halved as often as it takes to fit in records."""

@@ -5,13 +5,11 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ringfence_schemas.batch import Batch
+from ringfence_schemas.batch import FLOAT32_MAX, Batch, as_features
 from ringfence_schemas.decoding import Decoder
-from ringfence_schemas.messages import Alert, ResultBlock, Source
+from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
 from ringfence_schemas.records import Records
 from ringfence_worker.detector.detector import Detector, Scores
-
-FLOAT32_MAX = np.finfo(np.float32).max
 
 
 @dataclass(frozen=True)
@@ -47,16 +45,13 @@ class Scored:
         if not len(flagged):
             return []
         batch, scores, layout = self.batch, self.scores, self.detector.layout
-        # JSON has no infinity. The largest float32 scores the same.
         rows = batch.features[flagged].clip(-FLOAT32_MAX, FLOAT32_MAX)
-        explained = zip(flagged.tolist(), rows.tolist(), self.detector.explain(rows), strict=True)
-        has_gaps = np.isnan(rows).any(axis=1).tolist()
+        missing: list[list[Feature]] = [[] for _ in rows]
+        for row, place in np.argwhere(np.isnan(rows)).tolist():
+            missing[row].append(layout.features[place])
+        reasons = self.detector.explain(rows)
         alerts = []
-        for (i, values, reasons), gaps in zip(explained, has_gaps, strict=True):
-            missing = []
-            if gaps:
-                values = [None if value != value else value for value in values]
-                missing = [f for f, v in zip(layout.features, values, strict=True) if v is None]
+        for n, i in enumerate(flagged.tolist()):
             source = self._source(i)
             alerts.append(
                 Alert(
@@ -72,13 +67,11 @@ class Scored:
                     self.replayed[i],
                     alert_id=_alert_id(source, batch.ids[i], batch.ts[i]),
                     source=source,
-                    features=dict(zip(layout.names, values, strict=True))
-                    if layout.names
-                    else values,
-                    missing=missing,
+                    features=as_features(rows[n], layout),
+                    missing=missing[n],
                     alert_rate=self.detector.alert_rate,
                     drift=drift,
-                    reasons=reasons,
+                    reasons=reasons[n],
                 )
             )
         return alerts

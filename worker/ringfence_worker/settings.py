@@ -1,15 +1,23 @@
 """Every setting, defined once. Each is a RINGFENCE_* variable, a line of .env and a flag."""
 
 import re
-from datetime import timedelta
+from datetime import time, timedelta
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, FilePath, Json, SecretStr, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ringfence_schemas.wire import Format
 from ringfence_worker.detector import DEFAULT_ALERT_RATE, DeviceName
-from ringfence_worker.kafka.interface import ClientName, Connection
+from ringfence_worker.kafka.connection import (
+    ClientName,
+    Connection,
+    Option,
+    SaslMechanism,
+    Security,
+    SecurityProtocol,
+)
 
 PREFIX = "RINGFENCE_"
 UNITS = ("seconds", "minutes", "hours", "days", "weeks")
@@ -47,6 +55,27 @@ class Settings(BaseSettings):
     """The Kafka client. `auto` takes confluent-kafka when it is installed."""
     kafka_api_version: Annotated[str, Field(pattern=r"^\d+(\.\d+)+$")] | None = None
     """The broker's version, where kafka-python cannot work it out: 2.3 for the embedded one."""
+    kafka_options: Annotated[Json[dict[str, Option]], NoDecode] = Field("{}", repr=False)  # type: ignore[arg-type]
+    """More options for the client, as a JSON object in its own spelling."""
+
+    security_protocol: Annotated[SecurityProtocol, BeforeValidator(str.upper)] = "PLAINTEXT"
+    """PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. Certificates and host names are verified."""
+    sasl_mechanism: Annotated[SaslMechanism, BeforeValidator(str.upper)] = "PLAIN"
+    """PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
+    sasl_username: str | None = None
+    """The SASL user."""
+    sasl_password: SecretStr | None = None
+    """That user's password."""
+    sasl_password_file: FilePath | None = None
+    """A file that holds the password."""
+    ssl_ca_file: FilePath | None = None
+    """The authorities to trust, as PEM. By default, the system's."""
+    ssl_certificate_file: FilePath | None = None
+    """This client's certificate for mutual TLS, as PEM."""
+    ssl_key_file: FilePath | None = None
+    """That certificate's key, as PEM."""
+    ssl_key_password_file: FilePath | None = None
+    """A file that holds the key's password."""
 
     input_topic: Topic = "inputs"
     """The topic of events."""
@@ -58,6 +87,8 @@ class Settings(BaseSettings):
     """The topic of records that cannot be scored."""
     feedback_topic: Topic = "feedback"
     """The topic of analysts' verdicts."""
+    cooldown_topic: Topic = "cooldowns"
+    """The topic where workers keep the state of cooldowns, if they are on."""
 
     store: str = "models"
     """The model store: a folder or a URL."""
@@ -74,6 +105,12 @@ class Settings(BaseSettings):
     """Publish results as unkeyed blocks of columns, not one a record."""
     result_codes: bool = False
     """Add the autoencoder's codes to each result."""
+    exactly_once: bool = False
+    """Publish and commit each batch in one Kafka transaction."""
+    cooldown: Duration | None = None
+    """After an entity's alert, fold its repeats for this long into a count on its next one."""
+    cooldown_replays: bool = False
+    """Let replayed events start cooldowns and be folded by them."""
     batch_size: int = Field(10_000, ge=1)
     """A micro-batch closes at this many records."""
     batch_wait_ms: float = Field(2, ge=0, le=60_000)
@@ -84,29 +121,65 @@ class Settings(BaseSettings):
     """How long the group waits for a silent worker before it moves its partitions."""
     delivery_timeout: Duration = Field("60s")  # type: ignore[assignment]
     """How long a record may take to be confirmed."""
+    give_up_after: Duration = Field("15m")  # type: ignore[assignment]
+    """A worker that has not worked for this long exits with the cause."""
+    metrics_host: str = "127.0.0.1"
+    """The address of /metrics, /livez and /readyz."""
+    metrics_port: int = Field(9464, ge=0, le=65_535)
+    """Their port. 0 takes any free one."""
 
     window: Duration = Field("24h")  # type: ignore[assignment]
     """How much recent traffic the trainer reads."""
+    train_at: time | None = None
+    """Keep the trainer running, and refit each day at this time (03:00, in UTC)."""
+    appeal_period: Duration = Field("90d")  # type: ignore[assignment]
+    """Pruning keeps every version that served within this time."""
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least level that is logged."""
 
     @model_validator(mode="after")
-    def _topics_differ(self) -> Self:
+    def _consistent(self) -> Self:
         if len(set(self.topics)) < len(self.topics):
             raise ValueError("each of the topic settings needs a topic of its own")
+        # Credentials that were silently left unused would leave the connection unsecured.
+        sasl = self.sasl_username and (self.sasl_password or self.sasl_password_file)
+        if bool(sasl) != ("SASL" in self.security_protocol) or (self.sasl_username and not sasl):
+            raise ValueError("a SASL user, a password and a SASL_* security protocol go together")
+        if (self.ssl_ca_file or self.ssl_certificate_file) and "SSL" not in self.security_protocol:
+            raise ValueError("certificates need the security protocol SSL or SASL_SSL")
         return self
 
     @property
     def topics(self) -> list[str]:
-        return [value for name, value in self if name.endswith("_topic")]
+        """Those in use."""
+        names = {name: value for name, value in self if name.endswith("_topic")}
+        return [topic for name, topic in names.items() if self.cooldown or name != "cooldown_topic"]
 
     @property
     def connection(self) -> Connection:
+        security = Security(
+            self.security_protocol,
+            self.sasl_mechanism,
+            self.sasl_username,
+            self.sasl_password.get_secret_value()
+            if self.sasl_password
+            else _secret(self.sasl_password_file),
+            self.ssl_ca_file,
+            self.ssl_certificate_file,
+            self.ssl_key_file,
+            _secret(self.ssl_key_password_file),
+        )
         return Connection(
             self.bootstrap_servers,
             self.kafka_client,
             self.kafka_api_version,
             self.session_timeout.total_seconds(),
             self.delivery_timeout.total_seconds(),
+            security,
+            self.kafka_options,
         )
+
+
+def _secret(file: Path | None) -> str | None:
+    return file.read_text(encoding="utf-8").rstrip("\r\n") if file else None

@@ -9,6 +9,7 @@ import torch
 
 from ringfence_schemas.errors import RingfenceError
 from ringfence_worker.detector.detector import Detector
+from ringfence_worker.metrics import Metrics
 from ringfence_worker.store import Store
 
 log = structlog.get_logger()
@@ -19,11 +20,14 @@ POLL_SECONDS = 1
 class ModelWatcher:
     """`detector` is the newest model that loaded whole, already warmed up."""
 
-    def __init__(self, store: Store, device: torch.device, alert_rate: float) -> None:
+    def __init__(
+        self, store: Store, device: torch.device, alert_rate: float, metrics: Metrics
+    ) -> None:
         self.detector: Detector | None = None
         self.store = store
         self._device = device
         self._alert_rate = alert_rate
+        self._metrics = metrics
         self._last_failure = ""
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="model-watcher", daemon=True)
@@ -43,9 +47,13 @@ class ModelWatcher:
         serving = self.detector and self.detector.version
         try:
             version = self.store.current()
-            if version not in (None, serving):
-                self.detector = self._warm(self.store.load(version))
-                log.info("model loaded", model=version, device=str(self._device))
+            if version is None and serving:
+                raise RingfenceError(f"{self.store.name} no longer names a current model")
+            if version and version != serving:
+                self._load(version)
+            if refit := self.store.last_refit():
+                self._metrics.refit.clear()
+                self._metrics.refit.labels(refit.outcome).set(refit.ended.timestamp())
             self._last_failure = ""
         # Whatever is wrong with a new model or its storage, the old one goes on serving.
         except Exception as error:
@@ -55,14 +63,19 @@ class ModelWatcher:
                     "model not loaded", cause=str(error), serving=serving, exc_info=unexpected
                 )
             self._last_failure = str(error)
+        self._metrics.model_failing.set(bool(self._last_failure))
 
     def _watch(self) -> None:
         while not self._closed.wait(POLL_SECONDS):
             self.refresh()
 
-    def _warm(self, detector: Detector) -> Detector:
+    def _load(self, version: str) -> None:
+        created, detector = self.store.manifest(version).created, self.store.load(version)
         detector.alert_rate = self._alert_rate
         detector.to(self._device).warm_up()
+        self.detector = detector
+        self._metrics.model.info({"version": version})
+        self._metrics.model_created.set(created.timestamp())
+        log.info("model loaded", model=version, device=str(self._device))
         if warning := detector.calibration.shortfall(self._alert_rate):
-            log.warning(warning, model=detector.version)
-        return detector
+            log.warning(warning, model=version)

@@ -30,7 +30,7 @@ standardise = Standardise()
 @dataclass(frozen=True)
 class ImageRecipe:
     shape: Shape
-    weights = (0.8, 0.2)
+    weights = (0.85, 0.15)
 
     def blueprint(self, preset: str, layout: Layout) -> Blueprint:
         pixels, shift = layout.width, layer("Shift", layout.width)

@@ -69,8 +69,10 @@ class PaperSVDD:
     shape: Shape | None
     objective: Literal["one-class", "soft-boundary"]
     nu: float = 0.1
+    warm_up_share: float = 0.3
+    """Of the epochs, during which the soft radius stays at zero."""
     pretraining: Schedule = ConvAutoencoder.schedule
-    schedule: Schedule = Schedule(30)
+    schedule: Schedule = Schedule(60, fast_share=0.8)
     weights = (1.0,)
 
     def blueprint(self, preset: str, layout: Layout) -> Blueprint:
@@ -96,13 +98,12 @@ class PaperSVDD:
     def contract(self, svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
         """Draw the codes towards the fixed centre."""
         soft = self.objective == "soft-boundary"
-        warm_up = self.schedule.epochs // 10
         for epoch, batch, optimiser in self.schedule.batches("Deep SVDD", svdd, x, descent):
             distances = svdd(batch)
             # The paper's loss also has the radius squared, which the weights do not move.
             outside = (distances - svdd.radius.square()).relu().mean() / self.nu
             take_step(optimiser, outside if soft else distances.mean())
-            if soft and epoch >= warm_up:
+            if soft and epoch >= self.warm_up_share * self.schedule.epochs:
                 self._fit_radius(svdd, distances.detach())
         if soft:
             with torch.no_grad():

@@ -35,3 +35,5 @@ class Blueprint(Struct, frozen=True, omit_defaults=True):
     """Applied to the reconstruction's error before it is squared."""
     sphere: list[Layer] = []
     """Deep SVDD's network."""
+    classifier: list[Layer] = []
+    """Tells known anomalies from normal rows, where there were any to learn from."""

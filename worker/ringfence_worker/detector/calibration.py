@@ -1,6 +1,7 @@
 """Raw scores -> the share of normal traffic that is at least as unusual."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,7 +19,7 @@ TIE = 1e-4
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Curve:
     """A strictly rising curve through held-out rows, from raw score to -log10(p-value)."""
 
     raw: Vector
@@ -52,10 +53,35 @@ class Calibration:
             score[above] += BEND * np.log1p((raw[above] - self.raw[-1]) * slope / BEND)
         return score
 
+
+@dataclass(frozen=True)
+class Calibration:
+    """A curve for each channel of raw scores and, if there are several, one for their union.
+
+    Channels share the alert budget evenly, so learning known anomalies never blinds the model
+    to new kinds.
+    """
+
+    curves: list[Curve]
+
+    @classmethod
+    def fit(cls, held_out: Sequence[Vector]) -> Self:
+        curves = [Curve.fit(channel) for channel in held_out]
+        if len(curves) > 1:
+            curves.append(Curve.fit(_union(cls(curves).by_channel(held_out))))
+        return cls(curves)
+
+    def __call__(self, channels: Sequence[Vector]) -> Vector:
+        scores = self.by_channel(channels)
+        return scores[0] if len(scores) == 1 else self.curves[-1](_union(scores))
+
+    def by_channel(self, channels: Sequence[Vector]) -> list[Vector]:
+        return [curve(channel) for curve, channel in zip(self.curves, channels, strict=False)]
+
     @property
     def rows(self) -> int:
         """How many rows were held out. The lowest of them has the p-value rows / (rows + 1)."""
-        return round(1 / math.expm1(self.score[0] * math.log(10)))
+        return round(1 / math.expm1(self.curves[0].score[0] * math.log(10)))
 
     def shortfall(self, alert_rate: float) -> str | None:
         """A plain warning if the rows were too few to place that rate's threshold."""
@@ -66,6 +92,11 @@ class Calibration:
             f"{self.rows:,} calibration rows are too few for an alert rate of {alert_rate:g},"
             f" which needs {needed:,}: the threshold is an estimate beyond them"
         )
+
+
+def _union(scores: list[Vector]) -> Vector:
+    """A smooth maximum: the logarithm of the sum of 1 / p."""
+    return np.asarray(np.logaddexp.reduce(math.log(10) * np.array(scores)))
 
 
 def _tail_scale(ordered: Vector) -> float:

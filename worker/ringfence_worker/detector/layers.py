@@ -29,6 +29,19 @@ class Shift(nn.Module):
         return rows + self.offset
 
 
+class Emphasis(nn.Module):
+    """Appends a residual's projections on the data's main axes, so that those count again."""
+
+    axes: Tensor
+
+    def __init__(self, width: int, axes: int) -> None:
+        super().__init__()
+        self.register_buffer("axes", torch.zeros(width, axes))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.cat([rows, rows @ self.axes], dim=1)
+
+
 class Blur(nn.Module):
     """A Gaussian blur of flattened images, as one matrix product for each axis."""
 
@@ -55,6 +68,7 @@ class Blur(nn.Module):
 
 _CLASSES: list[type[nn.Module]] = [
     Blur,
+    Emphasis,
     Shift,
     Standardise,
     nn.BatchNorm1d,

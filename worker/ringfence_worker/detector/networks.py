@@ -1,9 +1,12 @@
 """The autoencoder and Deep SVDD. Training and serving both score with these methods."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ringfence_schemas.batch import Matrix
 from ringfence_worker.detector.blueprint import Blueprint
+from ringfence_worker.detector.calibration import Vector
 from ringfence_worker.detector.combination import Combination
 from ringfence_worker.detector.layers import build
 from ringfence_worker.detector.scaling import SCALINGS
@@ -21,7 +24,7 @@ class Autoencoder(nn.Module):
         return reconstruction
 
     def errors(self, x: Tensor, reconstruction: Tensor) -> Tensor:
-        """The squared error of each feature."""
+        """The squared error of each feature, then of any columns that `residual` adds."""
         residual: Tensor = self.residual(reconstruction - x)
         return residual.square()
 
@@ -55,6 +58,7 @@ class Networks(nn.Module):
         self.scaling = SCALINGS[blueprint.scaling](blueprint.layout.width)
         self.autoencoder = Autoencoder(blueprint) if blueprint.decoder else None
         self.svdd = DeepSVDD(blueprint) if blueprint.sphere else None
+        self.classifier = build(blueprint.classifier) if blueprint.classifier else None
         self.combination = Combination(len(self.scorers))
 
     @property
@@ -68,18 +72,23 @@ class Networks(nn.Module):
 
     def parts(self, rows: Tensor) -> Tensor:
         """A column of scores for each of `scorers`."""
-        x = self.scaling(rows)
-        return torch.stack([scorer(x) for scorer in self.scorers.values()], dim=1)
+        return self._parts(self.scaling(rows))
 
     def forward(self, rows: Tensor) -> Tensor:
-        """The combined raw score, then a column for each of `scorers`."""
-        # An overflow inside a network means an extreme row.
-        parts = self.parts(rows).nan_to_num_(nan=torch.finfo().max)
-        combined = self.combination(parts)
+        """The columns: the combined raw score, each of `scorers`, and the classifier if any."""
+        x = self.scaling(rows)
+        parts = self._parts(x)
+        columns = [self.combination(parts), parts]
         if self.svdd:
             # As in the paper, a soft boundary's score is negative inside the sphere.
             parts[:, -1] -= self.svdd.radius.square()
-        return torch.column_stack([combined, parts])
+        if self.classifier:
+            columns.append(self.classifier(x).nan_to_num_())
+        return torch.column_stack(columns)
+
+    def channels(self, outputs: Matrix) -> list[Vector]:
+        """The columns of `forward` that are calibrated."""
+        return [outputs[:, i].astype(np.float64) for i in ([0, -1] if self.classifier else [0])]
 
     def embed(self, rows: Tensor) -> Tensor:
         coder = self.autoencoder.encoder if self.autoencoder else self.svdd and self.svdd.network
@@ -89,12 +98,23 @@ class Networks(nn.Module):
 
     def blame(self, rows: Tensor) -> Tensor:
         """Two matrices: each feature's part in the score, and the value expected of it."""
-        x = self.scaling(rows)
+        scaling = self.scaling
         if self.autoencoder:
-            reconstruction = self.autoencoder.reconstruct(x)
-            errors = self.autoencoder.errors(x, reconstruction)
-            return torch.stack([errors, self.scaling.invert(reconstruction, rows)], dim=1)
+            # Reconstructed from values in range, or an extreme one would drag the others along.
+            reconstruction = self.autoencoder.reconstruct(scaling(scaling.in_range(rows)))
+            errors = self.autoencoder.errors(scaling(rows), reconstruction)[:, : rows.shape[1]]
+            expected = scaling.in_range(scaling.invert(reconstruction, rows))
+            return torch.stack([errors, expected], dim=1)
         assert self.svdd, "a model has an autoencoder or a Deep SVDD"
-        typical = self.scaling.typical.expand_as(rows)
-        slopes = torch.func.grad(lambda x: self.svdd(x).sum())(x)  # type: ignore[misc]
-        return torch.stack([(slopes * (x - self.scaling(typical))).abs(), typical], dim=1)
+        return self.blame_by_slope(self.svdd, rows)
+
+    def blame_by_slope(self, scorer: nn.Module, rows: Tensor) -> Tensor:
+        """As `blame`: how much of the score each feature's distance from typical accounts for."""
+        x, typical = self.scaling(rows), self.scaling.typical.expand_as(rows)
+        slopes = torch.func.grad(lambda x: scorer(x).sum())(x)
+        return torch.stack([(slopes * (x - self.scaling(typical))).relu(), typical], dim=1)
+
+    def _parts(self, x: Tensor) -> Tensor:
+        parts = torch.stack([scorer(x) for scorer in self.scorers.values()], dim=1)
+        # An overflow inside a network means an extreme row.
+        return parts.nan_to_num_(nan=torch.finfo().max)

@@ -11,27 +11,41 @@ from ringfence_worker.detector.blueprint import ScalingName
 
 # Far past any real value once scaled, and small enough to be squared and summed in float32.
 EXTREME = 1e12
+RARE = 0.001
+FITTED_ROWS = 20_000
 
 
 class Scaling(nn.Module, ABC):
     typical: Tensor
     """Each feature's median, which stands in for a missing value."""
+    lowest: Tensor
+    highest: Tensor
+    """Each feature's range, without its rarest values."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.register_buffer("typical", torch.zeros(width))
+        for name in ("typical", "lowest", "highest"):
+            self.register_buffer(name, torch.zeros(width))
 
     def fit(self, rows: Tensor) -> None:
-        finite = rows.where(rows.isfinite(), torch.nan)
-        self.typical = finite.nanmedian(dim=0).values.nan_to_num()
-        self._fit(finite)
+        """`rows` may lack values, but hold no infinity."""
+        rows = rows[:FITTED_ROWS]
+        self.typical = rows.nanmedian(dim=0).values.nan_to_num()
+        rows = self.impute(rows)
+        rare = 1 + int(RARE * len(rows))
+        self.lowest = rows.topk(rare, dim=0, largest=False).values[-1]
+        self.highest = rows.topk(rare, dim=0).values[-1]
+        self._fit(rows)
+
+    def in_range(self, rows: Tensor) -> Tensor:
+        return self.impute(rows).clamp_(self.lowest, self.highest)
 
     def impute(self, rows: Tensor) -> Tensor:
         return torch.where(rows.isnan(), self.typical, rows)
 
     @abstractmethod
     def _fit(self, rows: Tensor) -> None:
-        """`rows` hold NaN wherever a value is missing or infinite."""
+        """`rows` are finite."""
 
     @abstractmethod
     def invert(self, x: Tensor, rows: Tensor) -> Tensor:
@@ -44,28 +58,39 @@ class RobustScaling(Scaling):
     KNEE = 3.0
     """In standard deviations: the scale is close to linear up to here."""
     ROUNDING = 1e-4
-    """A feature is taken to vary by at least this share of its size."""
+    """A constant feature is taken to vary by this share of its size."""
 
+    centre: Tensor
     spread: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
+        self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
 
     def _fit(self, rows: Tensor) -> None:
-        deviations = (rows.double() - self.typical).abs()
-        # One absurd value must not flatten all the others of its feature.
-        usual = deviations.where(deviations > 0, torch.nan).nanmedian(dim=0).values
-        spread = deviations.clamp(max=100 * usual.nan_to_num()).square().nanmean(dim=0).sqrt()
-        floor = self.ROUNDING * self.typical.abs().clamp(min=1)
-        self.spread = torch.where(spread > 1e-6 * self.typical.abs(), spread, floor).float()
+        rows = self.in_range(rows).where(self.highest > self.lowest, rows)
+        deviations = rows.double() - self.typical
+        # Among few rows an absurd value is not rare, and still must not flatten all the others.
+        sizes = deviations.abs()
+        limit = 1000 * sizes.where(sizes > 0, torch.nan).nanmedian(dim=0).values.nan_to_num()
+        deviations = deviations.clamp(-limit, limit)
+        extent = deviations.amax(dim=0) - deviations.amin(dim=0)
+        # Half by the range, so that a rare flag does not outweigh every other feature.
+        spread = (deviations.std(dim=0) * extent / 5).sqrt()
+        size = self.typical.abs()
+        constant = extent <= 1e-6 * size + 1e-30
+        self.centre = (self.typical + deviations.mean(dim=0)).float()
+        self.spread = torch.where(constant, self.ROUNDING * size.clamp(min=1), spread).float()
 
     def forward(self, rows: Tensor) -> Tensor:
-        z = ((rows - self.typical) / (self.KNEE * self.spread)).nan_to_num_(0)
-        return z.clamp_(-EXTREME, EXTREME).asinh_().mul_(self.KNEE)
+        z = self.impute(rows).sub_(self.centre).div_(self.spread).div_(self.KNEE)
+        size = z.abs().clamp_(max=EXTREME)
+        # asinh, spelt out because torch's own is not vectorised.
+        return size.add_(size.square().add_(1).sqrt_()).log_().copysign_(z).mul_(self.KNEE)
 
     def invert(self, x: Tensor, rows: Tensor) -> Tensor:
-        return self.typical + self.KNEE * self.spread * (x / self.KNEE).sinh()
+        return self.centre + self.KNEE * self.spread * (x / self.KNEE).sinh()
 
 
 class RangeScaling(Scaling):
@@ -81,7 +106,7 @@ class RangeScaling(Scaling):
         self.register_buffer("span", torch.ones(()))
 
     def _fit(self, rows: Tensor) -> None:
-        low, high = self.impute(rows).aminmax()
+        low, high = rows.aminmax()
         self.low, self.span = low, torch.where(high > low, high - low, 1)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -120,37 +145,28 @@ class ImageScaling(Scaling):
 
     GAIN = 2.0
     """On how far a pixel is outside its usual range, in units of the usual contrast."""
-    RARE = 0.001
 
-    lowest: Tensor
-    highest: Tensor
     contrast: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
-        self.register_buffer("lowest", torch.zeros(width))
-        self.register_buffer("highest", torch.ones(width))
         self.register_buffer("contrast", torch.ones(()))
 
     def _fit(self, rows: Tensor) -> None:
-        images = self.impute(rows[:10_000])
-        rare = 1 + int(self.RARE * len(images))
-        self.contrast = images.std(dim=1).median().clamp(min=1e-12)
-        self.lowest = images.topk(rare, dim=0, largest=False).values[-1] - self.contrast
-        self.highest = images.topk(rare, dim=0).values[-1] + self.contrast
+        contrasts = rows.std(dim=1, correction=0)
+        self.contrast = contrasts.where(contrasts > 0, torch.nan).nanmedian().nan_to_num(1)
 
     def forward(self, rows: Tensor) -> Tensor:
-        images = self.impute(rows).clamp_(-EXTREME, EXTREME)
-        excess = images - images.clamp(self.lowest, self.highest)
-        standard = nn.functional.layer_norm(images / self.contrast, images.shape[1:])
+        images = self.impute(rows).div_(self.contrast).clamp_(-EXTREME, EXTREME)
+        usual = images.clamp(self.lowest / self.contrast - 1, self.highest / self.contrast + 1)
+        standard = nn.functional.layer_norm(images, images.shape[1:])
         # One for a blank image, and zero for any with a pattern.
         blankness = 1 - standard.square().mean(dim=1, keepdim=True)
-        return standard + self.GAIN * (excess / self.contrast + blankness)
+        return standard + self.GAIN * (images - usual + blankness)
 
     def invert(self, x: Tensor, rows: Tensor) -> Tensor:
-        images = self.impute(rows).clamp(self.lowest, self.highest)
-        contrast, mean = torch.std_mean(images, dim=1, correction=0, keepdim=True)
-        return (mean + contrast * x).clamp(self.lowest + self.contrast, self.highest - self.contrast)
+        contrast, mean = torch.std_mean(self.in_range(rows), dim=1, correction=0, keepdim=True)
+        return mean + contrast * x
 
 
 SCALINGS: dict[ScalingName, Callable[[int], Scaling]] = {

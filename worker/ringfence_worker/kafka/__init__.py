@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.kafka.interface import Client, Connection, Consumer, KafkaError, Producer
+from ringfence_worker.kafka.connection import Connection
+from ringfence_worker.kafka.interface import Client, Consumer, KafkaError, Producer
 
 __all__ = ["Client", "Connection", "Consumer", "KafkaError", "Producer", "connect"]
 

@@ -1,8 +1,9 @@
 """The interface on confluent-kafka (librdkafka)."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import confluent_kafka as ck
@@ -11,11 +12,12 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from ringfence_schemas.records import Outgoing, Records
+from ringfence_worker.kafka.connection import Connection
 from ringfence_worker.kafka.interface import (
     MAX_REQUEST_BYTES,
     REQUEST_SECONDS,
-    Connection,
     KafkaError,
+    RefusedByKafkaError,
 )
 
 log = logging.getLogger("librdkafka")
@@ -26,14 +28,30 @@ REBALANCED = {
     ck.KafkaError.UNKNOWN_MEMBER_ID,
     ck.KafkaError._ASSIGNMENT_LOST,
 }
+PERMANENT = {
+    ck.KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    ck.KafkaError.GROUP_AUTHORIZATION_FAILED,
+    ck.KafkaError.INVALID_RECORD,
+    ck.KafkaError.INVALID_SESSION_TIMEOUT,
+    ck.KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    ck.KafkaError.MSG_SIZE_TOO_LARGE,
+    ck.KafkaError.RECORD_LIST_TOO_LARGE,
+    ck.KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    ck.KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    ck.KafkaError._AUTHENTICATION,
+    ck.KafkaError._INVALID_ARG,
+    ck.KafkaError._SSL,
+}
 
 
 @contextmanager
 def _doing(action: str) -> Iterator[None]:
     try:
         yield
-    except ck.KafkaException as error:
-        raise KafkaError(f"could not {action}: {error.args[0].str()}") from error
+    except ck.KafkaException as exception:
+        error = exception.args[0]
+        kind = RefusedByKafkaError if error.code() in PERMANENT else KafkaError
+        raise kind(f"could not {action}: {error.str()}") from None
 
 
 class ConfluentClient:
@@ -41,15 +59,42 @@ class ConfluentClient:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._config = {"bootstrap.servers": connection.bootstrap_servers, "logger": log}
+        security = connection.security
+        config = {
+            "bootstrap.servers": connection.bootstrap_servers,
+            "logger": log,
+            "reconnect.backoff.max.ms": 2000,
+            "security.protocol": security.protocol,
+            "sasl.mechanism": security.username and security.mechanism,
+            "sasl.username": security.username,
+            "sasl.password": security.password,
+            "ssl.ca.location": security.ca_file,
+            "ssl.certificate.location": security.certificate_file,
+            "ssl.key.location": security.key_file,
+            "ssl.key.password": security.key_password,
+        }
+        self._shared = {name: value for name, value in config.items() if value is not None}
 
     def topics(self) -> set[str]:
+        reported: list[ck.KafkaError] = []
+        deadline = time.monotonic() + REQUEST_SECONDS
         with _doing(f"reach Kafka at {self._connection.bootstrap_servers}"):
-            return set(self._admin().list_topics(timeout=REQUEST_SECONDS).topics)
+            admin = AdminClient(self._config({"error_cb": reported.append}))
+            while True:
+                try:
+                    return set(admin.list_topics(timeout=2).topics)
+                except ck.KafkaException:
+                    # A wrong password is told only to the callback, while the request times out.
+                    admin.poll(0)
+                    for error in reported:
+                        if error.code() in PERMANENT:
+                            raise ck.KafkaException(error) from None
+                    if time.monotonic() > deadline:
+                        raise
 
     def create(self, topic: str) -> None:
-        admin = self._admin()
         with _doing(f"create the topic {topic}"):
+            admin = AdminClient(self._config({}))
             # Asking after a topic creates it on some brokers, and is the embedded one's only way.
             if admin.list_topics(topic, REQUEST_SECONDS).topics[topic].error:
                 request = admin.create_topics([NewTopic(topic)], request_timeout=REQUEST_SECONDS)
@@ -70,32 +115,41 @@ class ConfluentClient:
             # The default rests for a second whenever a backlog has filled the local queue.
             "fetch.queue.backoff.ms": 10,
         }
-        return ConfluentConsumer(topic, self._config | config)
+        with _doing("start a consumer"):
+            return ConfluentConsumer(topic, self._config(config))
 
-    def producer(self) -> "ConfluentProducer":
-        config = {
+    def producer(self, transactional_id: str | None = None) -> "ConfluentProducer":
+        delivery_ms = int(1000 * self._connection.delivery_timeout)
+        config: dict[str, Any] = {
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
             "allow.auto.create.topics": False,
             "message.max.bytes": MAX_REQUEST_BYTES,
-            "delivery.timeout.ms": int(1000 * self._connection.delivery_timeout),
+            "delivery.timeout.ms": delivery_ms,
             "delivery.report.only.error": True,
             # `confirm` sends at once, so lingering only makes a backlog's requests fewer.
             "linger.ms": 50,
         }
-        return ConfluentProducer(self._config | config)
+        if transactional_id:
+            config |= {"transactional.id": transactional_id, "transaction.timeout.ms": delivery_ms}
+        with _doing("start a producer"):
+            return ConfluentProducer(self._config(config), self._connection.delivery_timeout)
 
-    def _admin(self) -> AdminClient:
-        return AdminClient(self._config)  # type: ignore[arg-type]
+    def _config(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self._shared, **own, **self._connection.options}
 
 
 class ConfluentConsumer:
     def __init__(self, topic: str, config: dict[str, Any]) -> None:
+        self.rebalances = 0
         self._topic = topic
         self._consumer = ck.Consumer(config)
 
     def subscribe(self) -> None:
-        self._consumer.subscribe([self._topic])
+        def count(*_: object) -> None:
+            self.rebalances += 1
+
+        self._consumer.subscribe([self._topic], on_assign=count, on_revoke=count, on_lost=count)
 
     def assign(self, offsets: Mapping[int, int]) -> None:
         self._consumer.assign(self._at(offsets))
@@ -119,11 +173,7 @@ class ConfluentConsumer:
     def commit(self, offsets: Mapping[int, int]) -> bool:
         with _doing("commit offsets"):
             try:
-                for partition in self._consumer.commit(
-                    offsets=self._at(offsets), asynchronous=False
-                ):
-                    if partition.error:
-                        raise ck.KafkaException(partition.error)
+                _known(self._consumer.commit(offsets=self._at(offsets), asynchronous=False))
             except ck.KafkaException as error:
                 if error.args[0].code() in REBALANCED:
                     return False
@@ -147,7 +197,21 @@ class ConfluentConsumer:
             return _known(self._consumer.offsets_for_times(times, REQUEST_SECONDS))
 
     def positions(self) -> dict[int, int]:
-        return _known(self._consumer.position(self._consumer.assignment()))
+        places = self._consumer.position(self._consumer.assignment())
+        return {place.partition: max(place.offset, -1) for place in places}
+
+    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
+        places = self._at(dict.fromkeys(partitions, ck.OFFSET_INVALID))
+        with _doing("find the group's offsets"):
+            return _known(self._consumer.committed(places, REQUEST_SECONDS) if places else [])
+
+    def seek(self, offsets: Mapping[int, int]) -> None:
+        with _doing(f"seek in {self._topic}"):
+            for place in self._at(offsets):
+                self._consumer.seek(place)
+
+    def membership(self) -> object:
+        return self._consumer.consumer_group_metadata()
 
     def close(self) -> None:
         self._consumer.close()
@@ -163,11 +227,14 @@ class ConfluentConsumer:
 
 
 def _known(partitions: list[TopicPartition]) -> dict[int, int]:
+    for error in filter(None, (place.error for place in partitions)):
+        raise ck.KafkaException(error)
     return {place.partition: place.offset for place in partitions if place.offset >= 0}
 
 
 class ConfluentProducer:
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], patience: float) -> None:
+        self._patience = patience
         failures: list[tuple[str | None, ck.KafkaError]] = []
         self._failures = failures
 
@@ -175,6 +242,8 @@ class ConfluentProducer:
             failures.append((message.topic(), error))
 
         self._producer = ck.Producer(config | {"on_delivery": report})
+        if "transactional.id" in config:
+            self._producer.init_transactions(patience)
 
     def send(self, outgoing: Outgoing) -> None:
         topic, keys, values, headers = outgoing
@@ -198,8 +267,20 @@ class ConfluentProducer:
         if self._failures:
             topic, error = self._failures[0]
             self._failures.clear()
-            raise KafkaError(f"could not publish to {topic}: {error.str()}")
+            with _doing(f"publish to {topic}"):
+                raise ck.KafkaException(error)
+
+    def begin(self) -> None:
+        with _doing("begin a transaction"):
+            self._producer.begin_transaction()
+
+    def commit(self, topic: str, offsets: Mapping[int, int], membership: object) -> None:
+        places = [TopicPartition(topic, *place) for place in offsets.items()]
+        with _doing("commit a transaction"):
+            self._producer.send_offsets_to_transaction(places, membership, self._patience)
+            self._producer.commit_transaction(self._patience)
 
     def close(self) -> None:
-        self._producer.purge()
-        self._producer.close()
+        with suppress(ck.KafkaException):
+            self._producer.purge(blocking=False)
+            self._producer.close()

@@ -1,33 +1,28 @@
 """What Ringfence asks of a Kafka client. Both clients pass one contract suite."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from collections.abc import Iterable, Mapping
+from typing import Protocol
 
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing, Records
-
-ClientName = Literal["auto", "kafka-python", "confluent"]
 
 REQUEST_SECONDS = 10
 MAX_REQUEST_BYTES = 2**20
 
 
 class KafkaError(RingfenceError):
-    """The cluster could not be reached, or refused a request."""
+    """The cluster could not be reached, or could not serve a request just now."""
 
 
-@dataclass(frozen=True)
-class Connection:
-    bootstrap_servers: str
-    client: ClientName = "auto"
-    api_version: str | None = None
-    session_timeout: float = 10
-    delivery_timeout: float = 60
+class RefusedByKafkaError(KafkaError):
+    """Trying again will not help: the credentials, the ACLs or a topic's settings are at fault."""
 
 
 class Consumer(Protocol):
     """Reads one topic, committed records only, and never commits by itself."""
+
+    rebalances: int
+    """Rises whenever partitions are taken away or given."""
 
     def subscribe(self) -> None:
         """Join the group. A partition with no committed offset starts at its earliest."""
@@ -48,7 +43,16 @@ class Consumer(Protocol):
         """Each partition's first offset from that time on, where it has one."""
 
     def positions(self) -> dict[int, int]:
-        """The next offset of each assigned partition, where it is known."""
+        """The next offset of each assigned partition, or -1 until it is known."""
+
+    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
+        """The group's offset in those of the partitions that have one."""
+
+    def seek(self, offsets: Mapping[int, int]) -> None:
+        """Move within assigned partitions."""
+
+    def membership(self) -> object:
+        """This member's standing in the group, which a transaction needs for its offsets."""
 
     def close(self) -> None: ...
 
@@ -61,6 +65,12 @@ class Producer(Protocol):
 
     def confirm(self) -> None:
         """Wait until every record sent is on all in-sync replicas, or raise `KafkaError`."""
+
+    def begin(self) -> None:
+        """Open a transaction."""
+
+    def commit(self, topic: str, offsets: Mapping[int, int], membership: object) -> None:
+        """End the transaction, with these offsets in it. After a failure, close the producer."""
 
     def close(self) -> None:
         """Drop whatever is not confirmed."""
@@ -76,4 +86,4 @@ class Client(Protocol):
 
     def consumer(self, topic: str, group: str | None = None) -> Consumer: ...
 
-    def producer(self) -> Producer: ...
+    def producer(self, transactional_id: str | None = None) -> Producer: ...

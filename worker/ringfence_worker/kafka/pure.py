@@ -1,7 +1,7 @@
 """The interface on kafka-python."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, closing, suppress
 from itertools import chain, repeat
 from typing import Any
 
@@ -9,23 +9,17 @@ import kafka
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from ringfence_schemas.records import Outgoing, Records
+from ringfence_worker.kafka.connection import Connection, refuse_options
 from ringfence_worker.kafka.interface import (
     MAX_REQUEST_BYTES,
     REQUEST_SECONDS,
-    Connection,
     KafkaError,
 )
+from ringfence_worker.kafka.pure_support import BootstrapFailures, doing, security_config, within
 
 REQUEST_MS = 1000 * REQUEST_SECONDS
 REBALANCED = (errors.CommitFailedError, errors.RebalanceInProgressError)
-
-
-@contextmanager
-def _doing(action: str) -> Iterator[None]:
-    try:
-        yield
-    except errors.KafkaError as error:
-        raise KafkaError(f"could not {action}: {error}") from error
+CLASSES = (kafka.KafkaAdminClient, kafka.KafkaConsumer, kafka.KafkaProducer)
 
 
 class PureClient:
@@ -34,31 +28,42 @@ class PureClient:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         version = connection.api_version
-        self._config = {
+        self._shared = {
             "bootstrap_servers": connection.bootstrap_servers,
             "api_version": version and tuple(map(int, version.split("."))),
             "bootstrap_timeout_ms": REQUEST_MS,
+            "reconnect_backoff_max_ms": 2000,
+            **security_config(connection.security),
         }
+        known = {name for kind in CLASSES for name in kind.DEFAULT_CONFIG}
+        refuse_options(connection.options.keys() - known, "are unknown to kafka-python")
 
     def topics(self) -> set[str]:
-        with self._reaching(), closing(kafka.KafkaAdminClient(**self._config)) as admin:
-            return set(admin.list_topics())
+        with self._reaching(), BootstrapFailures() as failures:
+            try:
+                # A short try first, so that a wrong password is soon told.
+                admin = self._open(kafka.KafkaAdminClient, bootstrap_timeout_ms=2000)
+            except errors.KafkaTimeoutError:
+                failures.raise_permanent()
+                admin = self._open(kafka.KafkaAdminClient)
+            with closing(admin):
+                return set(admin.list_topics())
 
     def create(self, topic: str) -> None:
-        with _doing(f"create the topic {topic}"):
+        with doing(f"create the topic {topic}"):
             try:
-                with closing(kafka.KafkaAdminClient(**self._config)) as admin:
+                with closing(self._open(kafka.KafkaAdminClient)) as admin:
                     admin.create_topics([topic], REQUEST_MS, wait_for_metadata=True)
             except errors.IncompatibleBrokerVersion:
                 # The embedded broker creates a topic only when a producer asks after it.
-                with closing(kafka.KafkaProducer(**self._config)) as producer:
+                with closing(self._open(kafka.KafkaProducer)) as producer:
                     producer.partitions_for(topic)
 
     def consumer(self, topic: str, group: str | None = None) -> "PureConsumer":
         session_ms = int(1000 * self._connection.session_timeout)
         with self._reaching():
-            consumer = kafka.KafkaConsumer(
-                **self._config,
+            consumer = self._open(
+                kafka.KafkaConsumer,
                 group_id=group,
                 enable_auto_commit=False,
                 auto_offset_reset="earliest",
@@ -71,11 +76,13 @@ class PureClient:
             )
         return PureConsumer(topic, consumer)
 
-    def producer(self) -> "PureProducer":
+    def producer(self, transactional_id: str | None = None) -> "PureProducer":
         delivery_ms = int(1000 * self._connection.delivery_timeout)
         with self._reaching():
-            producer = kafka.KafkaProducer(
-                **self._config,
+            producer = self._open(
+                kafka.KafkaProducer,
+                transactional_id=transactional_id,
+                transaction_timeout_ms=delivery_ms,
                 enable_idempotence=True,
                 allow_auto_create_topics=False,
                 max_request_size=MAX_REQUEST_BYTES,
@@ -87,28 +94,43 @@ class PureClient:
                 batch_size=MAX_REQUEST_BYTES // 2,
                 metrics_enabled=False,
             )
-        return PureProducer(producer, self._connection.delivery_timeout)
+        return PureProducer(producer, self._connection.delivery_timeout, bool(transactional_id))
+
+    def _open(self, kind: Any, **own: object) -> Any:
+        options = self._connection.options
+        passed = {name: options[name] for name in options.keys() & kind.DEFAULT_CONFIG}
+        return kind(**self._shared | own | passed)
 
     def _reaching(self) -> AbstractContextManager[None]:
-        return _doing(f"reach Kafka at {self._connection.bootstrap_servers}")
+        return doing(f"reach Kafka at {self._connection.bootstrap_servers}")
 
 
-class PureConsumer:
+class PureConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, topic: str, consumer: kafka.KafkaConsumer) -> None:
+        self.rebalances = 0
         self._topic = topic
         self._consumer = consumer
 
     def subscribe(self) -> None:
-        self._consumer.subscribe([self._topic])
+        self._consumer.subscribe([self._topic], listener=self)
+
+    # These two run on the thread that heartbeats, so they only count.
+    def on_partitions_revoked(self, _: object) -> None:
+        self.rebalances += 1
+
+    on_partitions_assigned = on_partitions_revoked
 
     def assign(self, offsets: Mapping[int, int]) -> None:
-        places = self._places(offsets)
-        self._consumer.assign(places)
-        for place in places:
-            self._consumer.seek(place, offsets[place.partition])
+        self._consumer.assign(self._places(offsets))
+        self.seek(offsets)
+
+    def seek(self, offsets: Mapping[int, int]) -> None:
+        with doing(f"seek in {self._topic}"):
+            for place in self._places(offsets):
+                self._consumer.seek(place, offsets[place.partition])
 
     def poll(self, limit: int, timeout: float) -> Records:
-        with _doing(f"read {self._topic}"):
+        with doing(f"read {self._topic}"):
             polled = self._consumer.poll(1000 * timeout, limit)
         records = list(chain.from_iterable(polled.values()))
         return Records(
@@ -122,40 +144,50 @@ class PureConsumer:
         )
 
     def commit(self, offsets: Mapping[int, int]) -> bool:
-        positions = {
-            place: OffsetAndMetadata(offsets[place.partition], "", -1)
-            for place in self._places(offsets)
-        }
-        with _doing("commit offsets"):
+        with doing("commit offsets"):
             try:
-                self._consumer.commit(positions, REQUEST_MS)
+                self._consumer.commit(_positions(self._topic, offsets), REQUEST_MS)
             except REBALANCED:
                 return False
         return True
 
     def bounds(self) -> dict[int, range]:
-        with _doing(f"find the offsets of {self._topic}"):
+        with doing(f"find the offsets of {self._topic}"):
             places = self._all_places()
             first = self._consumer.beginning_offsets(places, REQUEST_MS)
             end = self._consumer.end_offsets(places, REQUEST_MS)
         return {place.partition: range(first[place], end[place]) for place in places}
 
     def offsets_at(self, timestamp: int) -> dict[int, int]:
-        with _doing(f"look up {self._topic} by time"):
+        with doing(f"look up {self._topic} by time"):
             times = dict.fromkeys(self._all_places(), timestamp)
             found = self._consumer.offsets_for_times(times, REQUEST_MS)
         return {place.partition: hit.offset for place, hit in found.items() if hit}
 
     def positions(self) -> dict[int, int]:
-        with _doing(f"find the position in {self._topic}"):
+        found = {}
+        for place in self._consumer.assignment():
+            position = None
+            # The partition may be taken away at any moment, on the other thread.
+            with suppress(errors.KafkaError, KeyError):
+                position = self._consumer.position(place, 0)
+            found[place.partition] = -1 if position is None else position
+        return found
+
+    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
+        with doing("find the group's offsets"):
             found = {
-                place.partition: self._consumer.position(place, REQUEST_MS)
-                for place in self._consumer.assignment()
+                place.partition: self._consumer.committed(place, timeout_ms=REQUEST_MS)
+                for place in self._places(partitions)
             }
         return {partition: offset for partition, offset in found.items() if offset is not None}
 
+    def membership(self) -> object:
+        return self._consumer.group_metadata()
+
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=REQUEST_MS)
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=REQUEST_MS)
 
     def _all_places(self) -> list[TopicPartition]:
         partitions = self._consumer.partitions_for_topic(self._topic)
@@ -167,18 +199,28 @@ class PureConsumer:
         return [TopicPartition(self._topic, partition) for partition in partitions]
 
 
+def _positions(topic: str, offsets: Mapping[int, int]) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {
+        TopicPartition(topic, p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()
+    }
+
+
 class PureProducer:
-    def __init__(self, producer: kafka.KafkaProducer, delivery_timeout: float) -> None:
+    def __init__(
+        self, producer: kafka.KafkaProducer, delivery_timeout: float, transactional: bool
+    ) -> None:
         self._producer = producer
         self._patience = delivery_timeout + REQUEST_SECONDS
         self._unconfirmed: list[tuple[str, list[Any]]] = []
+        if transactional:
+            self._transact("start transactions", producer.init_transactions)
 
     def send(self, outgoing: Outgoing) -> None:
         topic, keys, values, headers = outgoing
         if not values:
             return
         send = self._producer.send
-        with _doing(f"publish to {topic}"):
+        with doing(f"publish to {topic}"):
             # Once here, so that a missing topic is not waited for by every record.
             self._producer.partitions_for(topic)
             # This client refuses null headers, and a record with neither key nor value.
@@ -195,15 +237,35 @@ class PureProducer:
 
     def confirm(self) -> None:
         unconfirmed, self._unconfirmed = self._unconfirmed, []
-        with _doing("publish"):
+        with doing("publish"):
             self._producer.flush(self._patience)
         # `flush` only logs a failed send.
         for topic, deliveries in unconfirmed:
-            with _doing(f"publish to {topic}"):
+            with doing(f"publish to {topic}"):
                 for delivery in deliveries:
                     if not delivery.succeeded():
                         delivery.get(REQUEST_SECONDS)
 
+    def begin(self) -> None:
+        with doing("begin a transaction"):
+            self._producer.begin_transaction()
+
+    def commit(self, topic: str, offsets: Mapping[int, int], membership: object) -> None:
+        def finish() -> None:
+            self._producer.send_offsets_to_transaction(_positions(topic, offsets), membership)
+            self._producer.commit_transaction()
+
+        self._transact("commit a transaction", finish)
+
     def close(self) -> None:
-        with suppress(errors.KafkaTimeoutError):
+        with suppress(errors.KafkaError):
             self._producer.close(timeout=0)
+
+    def _transact(self, action: str, call: Callable[[], None]) -> None:
+        """This client's transaction calls have no time limit of their own."""
+        try:
+            with doing(action):
+                within(self._patience, call)
+        except KafkaError:
+            self.close()
+            raise

@@ -65,7 +65,7 @@ def _read_to(
     ends = {p: bounds[p].stop for p, start in starts.items() if start < bounds[p].stop}
     last_record = time.monotonic()
     # Positions tell the end, because a partition's last offsets may be transaction markers.
-    while any(consumer.positions().get(p, -1) < end for p, end in ends.items()):
+    while any(position < ends.get(p, -1) for p, position in consumer.positions().items()):
         records = consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
         if records:
             places = enumerate(zip(records.partitions, records.offsets, strict=True))

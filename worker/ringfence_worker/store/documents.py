@@ -1,15 +1,20 @@
 """The store's JSON documents. Each carries the version of its format."""
 
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from ringfence_schemas.messages import Verdict
 from ringfence_worker.detector.blueprint import Blueprint
 from ringfence_worker.store.files import StoreError
 
 FORMAT = 1
+SOUNDNESS = "soundness"
+"""The one check of the gate that a promotion by hand cannot overrule."""
+
+Promoter = Literal["trainer", "hand", "rollback"]
 
 
 class Document(Struct, kw_only=True):
@@ -19,19 +24,56 @@ class Document(Struct, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
 
+class Check(Struct):
+    """One finding of the gate."""
+
+    name: str
+    passed: bool
+    finding: str
+
+
+class Training(Struct, omit_defaults=True):
+    """How a version was made."""
+
+    source: str
+    seed: int | None = None
+    device: str | None = None
+    window: tuple[int, int] | None = None
+    """The times of the oldest and the newest event sampled, in epoch milliseconds."""
+    rows: dict[str, int] = {}
+    """How many were read, left out for each reason, and used for each purpose."""
+    gate: list[Check] = []
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.gate if not check.passed]
+
+
 class Manifest(Document):
     created: datetime
-    blueprint: Blueprint
+    training: Training
     alert_rate: float
     checksums: dict[str, str]
     """The SHA-256 of each other file of the version."""
-    training: dict[str, Any]
-    """How the version was made, for people to read."""
+    blueprint: Blueprint
 
 
 class Pointer(Document):
     version: str
     since: datetime
+    by: Promoter
+
+
+class Refit(Document):
+    """How the trainer's last run ended."""
+
+    ended: datetime
+    outcome: Literal["promoted", "refused", "failed"]
+    cause: str = ""
+
+
+class Verdicts(Document):
+    verdicts: list[Verdict]
 
 
 AnyDocument = TypeVar("AnyDocument", bound=Document)
@@ -42,8 +84,8 @@ def parse(content: bytes, kind: type[AnyDocument], name: str) -> AnyDocument:
         written_in = msgspec.json.decode(content, type=Document).format
         if written_in > FORMAT:
             raise StoreError(
-                f"{name} is in format {written_in} and this Ringfence reads up to {FORMAT}: upgrade"
+                f"{name} is in format {written_in}, too new for this Ringfence: upgrade"
             )
         return msgspec.json.decode(content, type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise StoreError(f"{name} is damaged: {error}") from error

@@ -1,62 +1,98 @@
-"""Immutable versions, and one pointer to the current one.
-
-    current.json
-    versions/<version>/manifest.json
-    versions/<version>/weights.safetensors
+"""Immutable versions, and one pointer to the current one. docs/models.md has the layout.
 
 A version's name ends in its manifest's checksum, and the manifest holds those of its other files.
+Nothing is ever edited in place, so a writer that dies, or two at once, break nothing.
 """
 
 import re
-from collections.abc import Mapping
+import uuid
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from os import PathLike, fspath
-from typing import Any
 
+import safetensors.numpy
 import safetensors.torch
 
+from ringfence_schemas.batch import Matrix
+from ringfence_schemas.messages import Verdict
 from ringfence_worker.detector.detector import Detector
-from ringfence_worker.store.documents import Manifest, Pointer, parse
+from ringfence_worker.store.documents import (
+    SOUNDNESS,
+    AnyDocument,
+    Document,
+    Manifest,
+    Pointer,
+    Promoter,
+    Refit,
+    Training,
+    Verdicts,
+    parse,
+)
 from ringfence_worker.store.files import Files, StoreError
 
 POINTER = "current.json"
+LAST_REFIT = "last-refit.json"
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+REFERENCE = "reference.safetensors"
 VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 
 
 class Store:
     def __init__(self, location: str | PathLike[str]) -> None:
-        self.files = Files(fspath(location))
-        self.name = self.files.name
+        self._files = Files(fspath(location))
+        self.name = self._files.name
 
-    def add(self, detector: Detector, training: Mapping[str, Any]) -> str:
+    def add(self, detector: Detector, training: Training) -> str:
         """Keep a detector as a new version, without making it current."""
         contents = {WEIGHTS: safetensors.torch.save(detector.tensors())}
+        if detector.reference is not None:
+            contents[REFERENCE] = safetensors.numpy.save({"rows": detector.reference})
         checksums = {name: sha256(content).hexdigest() for name, content in contents.items()}
         now = datetime.now(UTC)
-        manifest = Manifest(now, detector.blueprint, detector.alert_rate, checksums, {**training})
+        manifest = Manifest(now, training, detector.alert_rate, checksums, detector.blueprint)
         # Written last: until it is there, the version does not exist.
         contents[MANIFEST] = manifest.encode()
         version = f"{now:%Y%m%d-%H%M%S}-{_short_checksum(contents[MANIFEST])}"
         for name, content in contents.items():
-            self.files.write(f"versions/{version}/{name}", content)
+            self._files.write(f"versions/{version}/{name}", content)
         detector.version = version
         return version
 
-    def promote(self, version: str) -> None:
-        """Make a version current, if it loads."""
+    def promote(self, version: str, by: Promoter = "hand") -> None:
+        """Make a version current, if it is whole and sound."""
         self.load(version)
-        self.files.write(POINTER, Pointer(version, datetime.now(UTC)).encode())
+        for check in self.manifest(version).training.failures:
+            if check.name == SOUNDNESS:
+                raise StoreError(f"{version} can never serve: {check.finding}")
+        pointer = Pointer(version, datetime.now(UTC), by)
+        # The history first, so that no version serves without pruning knowing of it.
+        self._append("history", pointer)
+        self._files.write(POINTER, pointer.encode())
+
+    def remove(self, version: str) -> None:
+        self._files.remove(f"versions/{version}/{MANIFEST}")
+        self._files.remove(f"versions/{version}")
+
+    def pointer(self) -> Pointer | None:
+        return self._read(POINTER, Pointer)
 
     def current(self) -> str | None:
-        content = self.files.read(POINTER)
-        return None if content is None else parse(content, Pointer, POINTER).version
+        pointer = self.pointer()
+        return pointer.version if pointer else None
+
+    def history(self) -> list[Pointer]:
+        """Every promotion, oldest first."""
+        return self._read_all("history", Pointer)
+
+    def versions(self) -> list[str]:
+        """Every version's name, also of those that a dead trainer left unfinished."""
+        return [name for name in self._files.names("versions") if VERSION_NAME.fullmatch(name)]
 
     def manifest(self, version: str) -> Manifest:
         path = f"versions/{version}/{MANIFEST}"
-        content = self.files.read(path) if VERSION_NAME.fullmatch(version) else None
+        content = self._files.read(path) if VERSION_NAME.fullmatch(version) else None
         if content is None:
             raise StoreError(f"{self.name} has no version {version}")
         manifest = parse(content, Manifest, path)
@@ -73,14 +109,47 @@ class Store:
         tensors = safetensors.torch.load(self._checked(version, manifest, WEIGHTS))
         return Detector.restore(manifest.blueprint, tensors, manifest.alert_rate, version)
 
+    def reference(self, version: str) -> Matrix | None:
+        """A version's sample of normal rows. Only the trainer has a use for it."""
+        manifest = self.manifest(version)
+        if REFERENCE not in manifest.checksums:
+            return None
+        return safetensors.numpy.load(self._checked(version, manifest, REFERENCE))["rows"]
+
+    def verdicts(self) -> list[Verdict]:
+        """Every verdict kept, oldest file first."""
+        return [each for file in self._read_all("verdicts", Verdicts) for each in file.verdicts]
+
+    def add_verdicts(self, verdicts: Sequence[Verdict]) -> None:
+        if verdicts:
+            self._append("verdicts", Verdicts(list(verdicts)))
+
+    def last_refit(self) -> Refit | None:
+        return self._read(LAST_REFIT, Refit)
+
+    def record_refit(self, refit: Refit) -> None:
+        self._files.write(LAST_REFIT, refit.encode())
+
     def _checked(self, version: str, manifest: Manifest, name: str) -> bytes:
         path = f"versions/{version}/{name}"
-        content = self.files.read(path)
+        content = self._files.read(path)
         if content is None:
             raise StoreError(f"{path} is missing from {self.name}")
         if sha256(content).hexdigest() != manifest.checksums[name]:
             raise StoreError(f"{path} is damaged: its checksum does not match")
         return content
+
+    def _read(self, path: str, kind: type[AnyDocument]) -> AnyDocument | None:
+        content = self._files.read(path)
+        return None if content is None else parse(content, kind, path)
+
+    def _read_all(self, folder: str, kind: type[AnyDocument]) -> list[AnyDocument]:
+        documents = (self._read(f"{folder}/{name}", kind) for name in self._files.names(folder))
+        return [document for document in documents if document]
+
+    def _append(self, folder: str, document: Document) -> None:
+        name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:8]}.json"
+        self._files.write(f"{folder}/{name}", document.encode())
 
 
 def _short_checksum(content: bytes) -> str:

@@ -1,0 +1,80 @@
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ringfence.display import print_table
+from ringfence.evaluation import Numbers, Ranking
+from ringfence.evaluation import baselines as classical_detectors
+from ringfence.files import Columns, EventFile, open_file
+from ringfence.offline import load_model, report_refusals
+from ringfence_schemas.batch import Mask, Matrix
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.layout import Layout
+from ringfence_trainer.fitting import Options, fit
+from ringfence_worker.detector.devices import choose_device
+from ringfence_worker.settings import Settings
+from ringfence_worker.store import Store
+
+HEADER = ["DETECTOR", "AUROC", "AVERAGE PRECISION", "PRECISION", "RECALL", "FALSE ALERTS"]
+
+
+def run(
+    settings: Settings,
+    file: Path,
+    model: str | None,
+    split: bool,
+    baselines: bool,
+    seed: int,
+    **columns: Any,
+) -> None:
+    events, store, rate = (
+        open_file(file, Columns(**columns)),
+        Store(settings.store),
+        settings.alert_rate,
+    )
+    training: Matrix | None
+    if model or (store.current() and not split):
+        detector = load_model(settings, model)
+        rows, labels = _read(events, detector.layout)
+        training = store.reference(detector.version)
+        print(f"The stored model {detector.version}.")
+    else:
+        layout = events.layout() or Layout(1)
+        rows, labels = _read(events, layout)
+        normal = np.random.default_rng(seed).permutation(np.flatnonzero(~labels))
+        chosen = normal[: len(normal) // 2]
+        training, rows, labels = rows[chosen], np.delete(rows, chosen, 0), np.delete(labels, chosen)
+        options = Options(seed=seed, alert_rate=rate, device=choose_device(settings.device))
+        detector = fit(training, layout, options)
+        print(f"A model trained on half of the file's normal rows ({len(training):,}).")
+    scores = detector.score(rows)
+    table = [_row("Ringfence", labels, scores.score, scores.anomaly)]
+    if baselines:
+        if training is None:
+            raise RingfenceError("this version kept no rows to train baselines on: add --split")
+        # As Ringfence does, each sets its threshold on rows that it was not trained on.
+        held_out, rest = np.split(training, [len(training) // 4])
+        for name, score in classical_detectors(rest, seed):
+            theirs = score(rows)
+            table.append(
+                _row(name, labels, theirs, theirs > np.quantile(score(held_out), 1 - rate))
+            )
+    print(f"{len(rows):,} events, {labels.sum():,} of them anomalies. Alert rate {rate:g}.\n")
+    print_table(HEADER, table)
+
+
+def _read(events: EventFile, layout: Layout) -> tuple[Matrix, Mask]:
+    rows, labels = [np.empty((0, layout.width), np.float32)], [np.empty(0, bool)]
+    for batch, batch_labels in events.labelled(layout):
+        report_refusals(batch)
+        rows.append(batch.features)
+        labels.append(batch_labels)
+    return np.concatenate(rows), np.concatenate(labels)
+
+
+def _row(name: str, labels: Mask, scores: Numbers, flagged: Mask) -> list[str]:
+    ranking = Ranking.of(labels, scores)
+    precision = f"{labels[flagged].mean():.3f}" if flagged.any() else "no alerts"
+    at_rate = [precision, f"{flagged[labels].mean():.3f}", f"{flagged[~labels].mean():.2%}"]
+    return [name, f"{ranking.auroc:.3f}", f"{ranking.average_precision:.3f}", *at_rate]

@@ -1,0 +1,66 @@
+"""Reading verdicts and alerts from their topics."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+import structlog
+
+from ringfence_schemas.messages import Alert
+from ringfence_schemas.records import Record
+from ringfence_schemas.wire import decode_alert, decode_verdict
+from ringfence_trainer.verdicts import Casebook
+from ringfence_worker.kafka import Client
+from ringfence_worker.kafka.reading import read_topic
+
+log = structlog.get_logger()
+
+Message = TypeVar("Message")
+
+
+@dataclass(frozen=True)
+class Feedback:
+    client: Client
+    feedback_topic: str
+    anomalies_topic: str
+
+    def collect(self, casebook: Casebook) -> None:
+        """Add the topic's verdicts, with the features of the alerts that they refer to."""
+        if self.feedback_topic in self.client.topics():
+            casebook.add(self._read(self.feedback_topic, decode_verdict))
+        self.illustrate(casebook)
+
+    def illustrate(self, casebook: Casebook) -> None:
+        if self.anomalies_topic in self.client.topics():
+            casebook.illustrate_from_alerts(self.alerts())
+
+    def alerts(
+        self, since: int = 0, until: int | None = None, *, follow: bool = False
+    ) -> Iterator[Alert]:
+        """The alerts published in a time range."""
+
+        def decode(record: Record) -> Alert:
+            return decode_alert(record.value or b"")
+
+        return self._read(self.anomalies_topic, decode, since, until, follow)
+
+    def _read(
+        self,
+        topic: str,
+        decode: Callable[[Record], Message],
+        since: int = 0,
+        until: int | None = None,
+        follow: bool = False,
+    ) -> Iterator[Message]:
+        for records in read_topic(self.client, topic, since, until, follow=follow):
+            for record in records:
+                try:
+                    yield decode(record)
+                except (msgspec.DecodeError, ValueError, RecursionError) as error:
+                    position = {
+                        "topic": topic,
+                        "partition": record.partition,
+                        "offset": record.offset,
+                    }
+                    log.warning("record skipped", cause=str(error), **position)

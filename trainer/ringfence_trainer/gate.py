@@ -1,0 +1,129 @@
+"""Is a candidate fit to replace the current model?"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ringfence_schemas.batch import Matrix, rearranged
+from ringfence_trainer.sampling import Census, Sample
+from ringfence_trainer.soundness import unsoundness
+from ringfence_worker.detector.detector import Detector
+from ringfence_worker.store.documents import SOUNDNESS, Check
+
+NEWEST_ROWS = 1000
+RECALL_SLACK = 0.1
+# Two features count as related from this rank correlation on.
+RELATED = 0.3
+MOST_COMPARED_FEATURES = 512
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the gate judges by. Rows are in the candidate's layout."""
+
+    candidate: Detector
+    current: Detector | None
+    reference: Matrix | None
+    """The current model's sample of normal rows, in its own layout."""
+    sample: Sample
+    unseen: Matrix
+    """Rows that the candidate was neither trained nor calibrated on."""
+    known: Matrix
+    census: Census
+
+    def as_current(self, rows: Matrix) -> Matrix | None:
+        """The rows in the current model's layout, if it can read them."""
+        return (
+            rearranged(rows, self.candidate.layout, self.current.layout) if self.current else None
+        )
+
+
+def judge(trial: Trial) -> list[Check]:
+    """A store's first model only has to be sound."""
+    fault = unsoundness(trial.candidate.networks, trial.sample.features)
+    checks = [Check(SOUNDNESS, not fault, fault or "finite, and not collapsed")]
+    if not trial.current:
+        return checks
+    checks += [_enough_data(trial.candidate, trial.current), _reads_traffic(trial.census)]
+    if (rows := trial.as_current(trial.sample.features)) is None:
+        widths = f"{trial.candidate.layout.width} features are not the {trial.current.layout.width}"
+        return [*checks, Check("features", False, f"its {widths} of the current model")]
+    newest = rows[np.argsort(trial.sample.ts, kind="stable")[-NEWEST_ROWS:]]
+    checks.append(_no_stuck_feature(trial.current, newest))
+    if trial.reference is not None:
+        checks.append(_not_noise(trial.reference, rows))
+    return [*checks, _alert_rate(trial, trial.current), _recall(trial, trial.current)]
+
+
+def _enough_data(candidate: Detector, current: Detector) -> Check:
+    rows = candidate.calibration.rows
+    needed = min(math.ceil(1 / candidate.alert_rate), current.calibration.rows // 2)
+    return Check("enough data", rows >= needed, f"{rows:,} calibration rows, of {needed:,} needed")
+
+
+def _reads_traffic(census: Census) -> Check:
+    share = np.mean(census.newest_readable)
+    finding = f"it reads {share:.0%} of the newest records{census.causes}"
+    return Check("reads current traffic", bool(share >= 0.5), finding)
+
+
+def _no_stuck_feature(current: Detector, newest: Matrix) -> Check:
+    places = np.flatnonzero(current.profile.stuck(newest))
+    stuck = [f"{current.layout.features[i]} at {np.nanmax(newest[:, i]):g}" for i in places[:10]]
+    return Check("no stuck feature", not stuck, f"stuck: {', '.join(stuck) or 'none'}")
+
+
+def _not_noise(reference: Matrix, rows: Matrix) -> Check:
+    """A patch moves features but leaves them related. Garbage that happens to parse does not."""
+    places = np.flatnonzero(~np.isnan(rows).all(axis=0))
+    places = places[:: 1 + len(places) // MOST_COMPARED_FEATURES]
+    before, now = (_correlations(each[:2000, places]) for each in (reference, rows))
+    related = np.triu(before > RELATED + 3 / math.sqrt(len(reference)), k=1)
+    if related.sum() < 2:
+        return Check("not noise", True, "the features were never related, so it cannot be told")
+    left = now[related].mean() / before[related].mean()
+    return Check("not noise", bool(left > 0.2), f"{left:.0%} of the features' correlation is left")
+
+
+def _correlations(rows: Matrix) -> Matrix:
+    ordered = np.sort(rows, axis=0)
+    ranks = [np.searchsorted(ordered[:, i], column) for i, column in enumerate(rows.T)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.atleast_2d(np.nan_to_num(np.abs(np.corrcoef(ranks, dtype=np.float32))))
+
+
+def _alert_rate(trial: Trial, current: Detector) -> Check:
+    """Wrong is: off by over a factor of two, beyond chance, and no nearer than the current one."""
+    rate = trial.candidate.alert_rate
+    expected = rate * len(trial.unseen)
+    alerts = int(trial.candidate.score(trial.unseen).anomaly.sum())
+    old_rows = trial.as_current(trial.unseen)
+    assert old_rows is not None
+    before = int((current.score(old_rows).p_value < rate).sum())
+    low, high = expected / 2, expected * 2
+    in_range = low - 3 * math.sqrt(low) <= alerts <= high + 3 * math.sqrt(high) + 2
+    nearer = abs(alerts - expected) <= abs(before - expected)
+    return Check(
+        "alert rate",
+        in_range or nearer,
+        f"{alerts} of {len(trial.unseen):,} held-out rows alert, for a budget of {expected:.1f}"
+        f" (the current model: {before})",
+    )
+
+
+def _recall(trial: Trial, current: Detector) -> Check:
+    """At equal false alerts, since a model that the traffic has left behind flags everything."""
+
+    def caught(detector: Detector, known: Matrix | None, traffic: Matrix | None) -> int:
+        assert known is not None and traffic is not None
+        limit = np.quantile(detector.score(traffic).score, 1 - trial.candidate.alert_rate)
+        return int((detector.score(known).score > limit).sum())
+
+    known, traffic = trial.known, trial.sample.features
+    if not len(known):
+        return Check("recall", True, "there are no known anomalies")
+    now = caught(trial.candidate, known, traffic)
+    before = caught(current, trial.as_current(known), trial.as_current(traffic))
+    finding = f"it catches {now} of {len(known)} known anomalies (the current model: {before})"
+    return Check("recall", now >= before - max(RECALL_SLACK * len(known), 1), finding)

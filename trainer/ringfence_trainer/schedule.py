@@ -1,0 +1,53 @@
+"""The built-in schedule, for where there is no cron."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from datetime import time as TimeOfDay  # noqa: N812 - `time` is the module here
+from typing import NoReturn
+
+import structlog
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.store import Store
+
+log = structlog.get_logger()
+
+FIRST_RETRY = timedelta(seconds=5)
+LONGEST_RETRY = timedelta(hours=1)
+
+
+def run_nightly(refit: Callable[[], object], store: Store, at: TimeOfDay) -> NoReturn:
+    """Refit each day at that time, and sooner while the store has no well-calibrated model."""
+    retry = FIRST_RETRY
+    due = datetime.now(UTC) if _overdue(store, at) else next_run(datetime.now(UTC), at)
+    while True:
+        log.info("next refit", at=due.isoformat(timespec="seconds"))
+        while (left := (due - datetime.now(UTC)).total_seconds()) > 0:
+            time.sleep(min(left, 60))
+        try:
+            refit()
+        except RingfenceError as error:
+            log.error("refit not promoted", cause=str(error))
+        due = next_run(datetime.now(UTC), at)
+        if _overdue(store, at):
+            due = min(due, datetime.now(UTC) + retry)
+            retry = min(retry * 1.5, LONGEST_RETRY)
+        else:
+            retry = FIRST_RETRY
+
+
+def next_run(now: datetime, at: TimeOfDay) -> datetime:
+    today = datetime.combine(now.date(), at, at.tzinfo or UTC)
+    return min(run for days in (-1, 0, 1, 2) if (run := today + timedelta(days)) > now)
+
+
+def _overdue(store: Store, at: TimeOfDay) -> bool:
+    """No model, one on too few rows, a run that failed, or a night that was missed."""
+    try:
+        last, current = store.last_refit(), store.load()
+    except RingfenceError:
+        return True
+    if current.calibration.shortfall(current.alert_rate):
+        return True
+    return not last or last.outcome == "failed" or next_run(last.ended, at) < datetime.now(UTC)

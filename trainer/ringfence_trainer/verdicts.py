@@ -1,0 +1,120 @@
+"""Analysts' verdicts, and the events that they refer to."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.messages import Alert, Label, Verdict
+from ringfence_schemas.producer import encode_event
+from ringfence_schemas.records import Record, Records
+
+EXAMPLES = 5
+"""The most events that are kept for a verdict on an entity."""
+MOST_CASES = 20_000
+
+
+class Casebook:
+    """The latest verdict on each subject."""
+
+    def __init__(self, kept: Iterable[Verdict] = ()) -> None:
+        self._verdicts: dict[str, Verdict] = {}
+        self.add(kept)
+        self._kept = dict(self._verdicts)
+
+    def __iter__(self) -> Iterator[Verdict]:
+        return iter(self._verdicts.values())
+
+    def add(self, verdicts: Iterable[Verdict]) -> None:
+        for verdict in verdicts:
+            earlier = self._verdicts.get(verdict.subject)
+            if not earlier or _precedence(verdict) > _precedence(earlier):
+                examples = verdict.examples or (earlier.examples if earlier else [])
+                self._verdicts[verdict.subject] = msgspec.structs.replace(
+                    verdict, examples=examples
+                )
+
+    def changes(self) -> list[Verdict]:
+        """What is new since the verdicts that were kept."""
+        return [v for subject, v in self._verdicts.items() if v != self._kept.get(subject)]
+
+    def lacking_examples(self) -> list[Verdict]:
+        return [v for v in self if v.label != "incident" and not v.examples]
+
+    def illustrate_from_alerts(self, alerts: Iterable[Alert]) -> None:
+        """A flagged event shows better than any other what an entity was judged for."""
+        found: dict[str, list[Alert]] = {v.subject: [] for v in self.lacking_examples()}
+        for alert in alerts if found else ():
+            subjects = [
+                f"alert {alert.alert_id}",
+                *([] if alert.replay else [f"entity {alert.entity}"]),
+            ]
+            for subject in found.keys() & subjects:
+                found[subject] = [*found[subject], alert][-EXAMPLES:]
+        for subject, matches in found.items():
+            if matches:
+                examples = list({alert.alert_id: alert.features for alert in matches}.values())
+                self._amend(subject, entity=matches[0].entity, examples=examples)
+
+    def illustrate_from(self, batches: Iterable[Batch], layout: Layout) -> Iterator[Batch]:
+        """Passes the batches on, and keeps the last events of entities that had no example."""
+        wanted = {str(v.entity) for v in self.lacking_examples() if not v.alert_id}
+        for batch in batches:
+            for index, entity in enumerate(map(str, batch.entities) if wanted else ()):
+                if entity in wanted:
+                    subject, example = (
+                        f"entity {entity}",
+                        as_features(batch.features[index], layout),
+                    )
+                    examples = [*self._verdicts[subject].examples, example]
+                    self._amend(subject, examples=examples[-EXAMPLES:])
+            yield batch
+
+    def cases(self, label: Label, layout: Layout) -> Matrix:
+        """The newest examples with that label which a model of that layout can read."""
+        verdicts = sorted(self._standing(label), key=lambda verdict: verdict.ts or 0)
+        examples = [example for verdict in verdicts for example in verdict.examples]
+        records = (Record(0, 0, 0, None, encode_event(e), None) for e in examples[-MOST_CASES:])
+        return Decoder(layout).decode(Records.of("verdicts", records)).features
+
+    def exclusions(self) -> "Exclusions":
+        entities = {str(v.entity) for v in self._standing("anomalous") if v.entity is not None}
+        incidents = [v.period for v in self if v.period and v.label == "incident"]
+        return Exclusions(entities, incidents)
+
+    def _standing(self, label: Label) -> Iterator[Verdict]:
+        """A later verdict on an entity, as after an appeal, overrules those on its alerts."""
+        for verdict in self:
+            on_entity = self._verdicts.get(f"entity {verdict.entity}", verdict)
+            overruled = on_entity.label != label and (on_entity.ts or 0) > (verdict.ts or 0)
+            if verdict.label == label and not overruled:
+                yield verdict
+
+    def _amend(self, subject: str, **changes: object) -> None:
+        self._verdicts[subject] = msgspec.structs.replace(self._verdicts[subject], **changes)
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """What a refit must not take for normal."""
+
+    entities: set[str]
+    incidents: list[tuple[int, int]]
+
+    def allow(self, batch: Batch) -> Mask:
+        allowed = np.ones(len(batch), bool)
+        if self.entities:
+            allowed &= np.array([str(e) not in self.entities for e in batch.entities], bool)
+        ts = np.array(batch.ts if self.incidents else [], np.int64)
+        for since, until in self.incidents:
+            allowed &= (ts < since) | (ts >= until)
+        return allowed
+
+
+def _precedence(verdict: Verdict) -> tuple[int, int]:
+    """The same verdict is kept again once its examples have been found."""
+    return verdict.ts or 0, len(verdict.examples)

@@ -1,0 +1,54 @@
+"""/metrics, /livez and /readyz."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
+
+import structlog
+from prometheus_client import MetricsHandler
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.metrics import Metrics
+from ringfence_worker.settings import Settings
+
+log = structlog.get_logger()
+
+Probe = Callable[[], str | None]
+"""Says what is wrong, if anything."""
+
+
+@contextmanager
+def serving(settings: Settings, metrics: Metrics, probes: Mapping[str, Probe]) -> Iterator[None]:
+    class Handler(MetricsHandler):
+        registry = metrics.registry
+        timeout = 10
+
+        def do_GET(self) -> None:  # noqa: N802 - the name is http.server's
+            if self.path.partition("?")[0] == "/metrics":
+                super().do_GET()
+            elif self.path not in probes:
+                self.send_error(HTTPStatus.NOT_FOUND)
+            else:
+                fault = probes[self.path]()
+                self.send_response(HTTPStatus.SERVICE_UNAVAILABLE if fault else HTTPStatus.OK)
+                self.send_header("Content-Type", "text/plain; charset=utf-8")
+                self.end_headers()
+                self.wfile.write(f"{fault or 'ok'}\n".encode())
+
+    host, port = settings.metrics_host, settings.metrics_port
+    try:
+        server = ThreadingHTTPServer((host, port), Handler)
+    except OSError as error:
+        if settings.model_fields_set & {"metrics_host", "metrics_port"}:
+            raise RingfenceError(f"cannot serve metrics on {host}:{port}: {error}") from None
+        # A second worker on the same machine should simply start.
+        server = ThreadingHTTPServer((host, 0), Handler)
+    log.info("serving metrics", url=f"http://{host}:{server.server_port}/metrics")
+    threading.Thread(target=server.serve_forever, args=[0.1], name="endpoint", daemon=True).start()
+    with server:
+        try:
+            yield
+        finally:
+            server.shutdown()

@@ -1,0 +1,67 @@
+"""How to reach a cluster, in words that both clients can be given."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ringfence_schemas.errors import RingfenceError
+
+ClientName = Literal["auto", "kafka-python", "confluent"]
+SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+Option = bool | int | float | str
+
+# In either client's spelling. Delivery, order or the place of a key depends on each.
+GUARANTEED = {
+    "acks",
+    "request.required.acks",
+    "enable.idempotence",
+    "enable.auto.commit",
+    "auto.commit.enable",
+    "enable.auto.offset.store",
+    "enable.partition.eof",
+    "auto.offset.reset",
+    "isolation.level",
+    "group.id",
+    "group.protocol",
+    "partition.assignment.strategy",
+    "partitioner",
+    "transactional.id",
+    "delivery.report.only.error",
+    "delivery.timeout.ms",
+    "message.timeout.ms",
+}
+
+
+@dataclass(frozen=True)
+class Security:
+    protocol: SecurityProtocol = "PLAINTEXT"
+    mechanism: SaslMechanism = "PLAIN"
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    ca_file: Path | None = None
+    certificate_file: Path | None = None
+    key_file: Path | None = None
+    key_password: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Connection:
+    bootstrap_servers: str
+    client: ClientName = "auto"
+    api_version: str | None = None
+    session_timeout: float = 10
+    delivery_timeout: float = 60
+    security: Security = Security()
+    options: Mapping[str, Option] = field(default_factory=dict, repr=False)
+    """Passed through to the client."""
+
+    def __post_init__(self) -> None:
+        spelled = {name.replace("_", ".").removeprefix("topic.") for name in self.options}
+        refuse_options(spelled & GUARANTEED, "would break the delivery guarantee")
+
+
+def refuse_options(names: Collection[str], reason: str) -> None:
+    if names:
+        raise RingfenceError(f"these client options {reason}: {', '.join(sorted(names))}")

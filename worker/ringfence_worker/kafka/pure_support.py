@@ -1,0 +1,89 @@
+"""What kafka-python leaves to its user: telling failures apart, TLS, and time limits."""
+
+import logging
+import ssl
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Self
+
+from kafka import errors
+
+from ringfence_worker.kafka.connection import Security
+from ringfence_worker.kafka.interface import KafkaError, RefusedByKafkaError
+
+PERMANENT = (
+    errors.AuthorizationError,
+    errors.InvalidRecordError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTransactionTimeoutError,
+    errors.KafkaConfigurationError,
+    errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    ssl.SSLError,
+)
+
+
+@contextmanager
+def doing(action: str) -> Iterator[None]:
+    try:
+        yield
+    except PERMANENT as error:
+        raise RefusedByKafkaError(f"could not {action}: {error}") from None
+    except (errors.KafkaError, TimeoutError) as error:
+        raise KafkaError(f"could not {action}: {str(error) or 'timed out'}") from None
+
+
+class BootstrapFailures(logging.Handler):
+    """Why connecting failed. The client logs the cause, and raises only a time-out."""
+
+    def __enter__(self) -> Self:
+        self._causes: list[Exception] = []
+        logging.getLogger("kafka").addHandler(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("kafka").removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, Exception):
+                self._causes += [argument, *(a for a in argument.args if isinstance(a, Exception))]
+
+    def raise_permanent(self) -> None:
+        for cause in self._causes:
+            if isinstance(cause, PERMANENT):
+                raise cause
+
+
+def security_config(security: Security) -> dict[str, object]:
+    config: dict[str, object] = {"security_protocol": security.protocol}
+    if "SSL" in security.protocol:
+        with doing("read the TLS certificates"):
+            context = config["ssl_context"] = ssl.create_default_context(cafile=security.ca_file)
+            if security.certificate_file:
+                # With no password at all, OpenSSL would ask for one on the terminal.
+                password = security.key_password or ""
+                context.load_cert_chain(security.certificate_file, security.key_file, password)
+    if security.username:
+        config["sasl_mechanism"] = security.mechanism
+        config["sasl_plain_username"] = security.username
+        config["sasl_plain_password"] = security.password
+    return config
+
+
+def within(seconds: float, call: Callable[[], object]) -> None:
+    """Raise `TimeoutError` if the call takes longer. It is left to its daemon thread."""
+    outcome = Future[object]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    outcome.result(seconds)

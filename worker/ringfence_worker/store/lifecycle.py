@@ -1,0 +1,41 @@
+"""Going back to an earlier version, and deleting those that no appeal can need."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from ringfence_worker.store.files import StoreError
+from ringfence_worker.store.store import Store
+
+# A version that never served stays this long, to be looked at or promoted by hand.
+CANDIDATE_LIFE = timedelta(days=7)
+
+
+def roll_back(store: Store, version: str | None = None) -> str:
+    """Serve `version`, or the one before the current one. Refits then wait for a promotion."""
+    version = version or _previous(store)
+    if version is None:
+        raise StoreError(f"no earlier version that has served is left in {store.name}")
+    store.promote(version, by="rollback")
+    return version
+
+
+def prunable(store: Store, appeal_period: timedelta) -> list[str]:
+    """The versions that have not served within the period, other than the one to roll back to."""
+    now = datetime.now(UTC)
+    history = store.history()
+    kept = {store.current(), _previous(store), *(entry.version for entry in history[-1:])}
+    kept |= {old.version for old, new in pairwise(history) if new.since > now - appeal_period}
+    served = {entry.version for entry in history}
+    recent = f"{now - CANDIDATE_LIFE:%Y%m%d-%H%M%S}"
+    return [v for v in store.versions() if v not in kept and (v in served or v < recent)]
+
+
+def _previous(store: Store) -> str | None:
+    """A second rollback goes further back, never forward to what the first one left."""
+    lineage: list[str] = []
+    for entry in store.history():
+        if entry.by == "rollback" and entry.version in lineage:
+            del lineage[lineage.index(entry.version) :]
+        lineage = [*(version for version in lineage if version != entry.version), entry.version]
+    left = set(store.versions()) - {store.current()}
+    return next((version for version in reversed(lineage) if version in left), None)
