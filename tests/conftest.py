@@ -1,6 +1,8 @@
 import logging
 import os
+import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import hypothesis
 import numpy as np
@@ -33,6 +35,19 @@ def _isolated(tmp_path, monkeypatch):
     configure_logging("info")
     yield
     logging.captureWarnings(False)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program by name. Without it a test is skipped, or fails under CI=true."""
+    folders = [os.environ["PATH"], str(Path.home() / ".cache/ringfence/tools/bin")]
+
+    def find(name):
+        path = shutil.which(name, path=os.pathsep.join(folders))
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        return path or give_up(f"`{name}` is not installed: .ci/run shows where to get it")
+
+    return find
 
 
 @pytest.fixture(scope="session")
