@@ -57,9 +57,9 @@ BOTS: Mapping[str, Habits] = {
         "giving": 0.8,
         "chat": 0.02,
     },
-    "aimbot": {**PLAYERS["duellist"][1], "reaction": 120, "aim": 0.93},
+    "aimbot": {**PLAYERS["duellist"][1], "reaction": 60, "aim": 0.97, "variation": 0.12},
     "spammer": {"hours": 6, "pace": 12, "kills": 0.2, "chat": 330, "variation": 0.2},
-    "macro": {"hours": 3, "pace": 170, "variation": 0.14, "repetition": 0.6},
+    "macro": {"hours": 3, "pace": 200, "variation": 0.06, "repetition": 0.75},
 }
 
 

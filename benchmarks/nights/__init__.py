@@ -1,0 +1,1 @@
+"""A month of nightly refits, through the real trainer and a real store."""
