@@ -2,13 +2,22 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import urlsplit
 
 import fsspec
 
 from ringfence_schemas.errors import RingfenceError
+
+# With the defaults, a server that has gone silent holds one read for many minutes.
+S3_PATIENCE = {
+    "connect_timeout": 5,
+    "read_timeout": 5,
+    "retries": {"mode": "standard", "total_max_attempts": 3},
+}
 
 
 class StoreError(RingfenceError):
@@ -21,13 +30,16 @@ class Files:
         url = urlsplit(location)
         host = url.netloc.rpartition("@")[2]
         self.name = f"{url.scheme}://{host}{url.path}" if url.netloc else location
+        self._on_s3 = url.scheme in ("s3", "s3a")
+        if self._on_s3 and (not host or host != url.netloc):
+            raise StoreError("write s3://BUCKET/PREFIX, with credentials in the AWS_* variables")
         try:
-            self._fs, self._root = fsspec.url_to_fs(location, use_listings_cache=False)
+            self._fs, self._root = (_open_s3 if self._on_s3 else _open)(location)
         except (ImportError, ValueError) as error:
             raise StoreError(f"cannot open the store {self.name}: {error}") from error
 
     def read(self, path: str) -> bytes | None:
-        with self._doing("read", path), suppress(FileNotFoundError):
+        with self._doing("read", path), _unless_absent():
             return bytes(self._fs.cat_file(f"{self._root}/{path}"))
         return None
 
@@ -36,24 +48,54 @@ class Files:
         target = PurePosixPath(self._root, path)
         draft = target.with_name(f".{uuid.uuid4().hex}")
         with self._doing("write", path):
-            self._fs.makedirs(str(target.parent), exist_ok=True)
-            self._fs.pipe_file(str(draft), content)
-            self._fs.mv(str(draft), str(target))
+            if self._on_s3:
+                # An object appears whole. And `makedirs` would create a mistyped bucket.
+                self._fs.pipe_file(str(target), content)
+            else:
+                self._fs.makedirs(str(target.parent), exist_ok=True)
+                self._fs.pipe_file(str(draft), content)
+                self._fs.mv(str(draft), str(target))
 
     def names(self, folder: str) -> list[str]:
-        with self._doing("list", folder), suppress(FileNotFoundError):
+        with self._doing("list", folder), _unless_absent():
             paths = self._fs.ls(f"{self._root}/{folder}", detail=False)
             names = (PurePosixPath(path).name for path in paths)
             return sorted(name for name in names if not name.startswith("."))
         return []
 
     def remove(self, path: str) -> None:
-        with self._doing("remove", path), suppress(FileNotFoundError):
+        with self._doing("remove", path), _unless_absent():
             self._fs.rm(f"{self._root}/{path}", recursive=True)
 
     @contextmanager
     def _doing(self, action: str, path: str) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        # Each kind of storage has errors of its own, and few of them are OSErrors.
+        except Exception as error:
             raise StoreError(f"cannot {action} {path} in {self.name}: {error}") from error
+
+
+def _open(location: str, **options: object) -> tuple[Any, str]:
+    filesystem, root = fsspec.url_to_fs(location, use_listings_cache=False, **options)
+    return filesystem, root
+
+
+def _open_s3(location: str) -> tuple[Any, str]:
+    if not find_spec("s3fs"):
+        raise RingfenceError.missing_extra("a store on S3", "s3")
+    # Concurrent reads would cost each poll a second request, for the object's size.
+    filesystem, root = _open(location, config_kwargs=S3_PATIENCE, max_concurrency=1)
+    # s3fs would multiply botocore's attempts by its own.
+    filesystem.retries = 1
+    return filesystem, root
+
+
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    """A missing file is an answer. A missing bucket is a mistake."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        if "NoSuchBucket" in str(error.__cause__):
+            raise
