@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test pins
+.PHONY: install demo kafka lint test generate pins
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[fast,baselines,plots,benchmarks,dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[fast,s3,baselines,plots,benchmarks,dev]'
 	touch $@
 
 demo: install
@@ -24,6 +24,10 @@ lint: install
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+generate: install
+	$(BIN)/python -m schemas.generate
+	$(BIN)/python -m docs.generate
 
 # torch pins its own CUDA packages, and which they are depends on the platform.
 pins:
