@@ -1,9 +1,13 @@
+# docker compose --profile demo --profile monitoring up. docs/operations.md has the rest.
+name: ringfence
+
 x-ringfence: &ringfence
-  image: ringfence
   build:
     context: .
     dockerfile: deploy/Dockerfile
-  environment:
+  init: true
+  restart: unless-stopped
+  environment: &settings
     RINGFENCE_BOOTSTRAP_SERVERS: kafka:19092
   volumes:
     - models:/models
@@ -36,17 +40,85 @@ services:
     healthcheck:
       test: /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --list
       interval: 10s
+      timeout: 30s
       retries: 12
 
-  worker:
+  # It creates the topics. It publishes no port, so that `--scale worker=4` works.
+  worker: &worker
     <<: *ringfence
     command: worker
-    restart: unless-stopped
+    # A batch in hand may take a whole delivery timeout to finish.
+    stop_grace_period: 75s
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:9464/livez")
+      start_period: 60s
 
+  worker-gpu:
+    <<: *worker
+    profiles: [gpu]
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      args:
+        TORCH_BACKEND: cu130
+    environment:
+      <<: *settings
+      RINGFENCE_DEVICE: cuda
+    networks:
+      default:
+        # Prometheus finds workers by this name.
+        aliases: [worker]
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - { driver: nvidia, count: 1, capabilities: [gpu] }
+
+  # It trains as soon as there is traffic, and from then on each night.
   trainer:
     <<: *ringfence
     command: train
+    environment:
+      <<: *settings
+      RINGFENCE_TRAIN_AT: "03:00"
+
+  traffic:
+    <<: *ringfence
+    profiles: [demo]
+    command: demo --traffic-only
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/monitoring:/etc/prometheus:ro
+      - prometheus:/prometheus
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:3000:3000
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/ringfence.json
+    volumes:
+      - ./deploy/monitoring/dashboard.json:/dashboards/ringfence.json:ro
+      - ./deploy/monitoring/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/ringfence.yml:ro
+      - ./deploy/monitoring/grafana/datasources.yml:/etc/grafana/provisioning/datasources/ringfence.yml:ro
 
 volumes:
   kafka:
   models:
+  prometheus:

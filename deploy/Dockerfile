@@ -1,11 +1,23 @@
-FROM python:3.12-slim
+# CPU:  docker build -f deploy/Dockerfile -t ringfence:cpu .
+# CUDA: docker build -f deploy/Dockerfile -t ringfence:cuda --build-arg TORCH_BACKEND=cu130 .
+# torch's CUDA wheels carry their libraries, so both forms share one base image.
+FROM python:3.11-slim AS build
+ARG TORCH_BACKEND=cpu
+RUN pip install --no-cache-dir uv && python -m venv --without-pip /opt/ringfence
+ENV VIRTUAL_ENV=/opt/ringfence UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
+WORKDIR /src
+# The dependencies first, so that a change to the source does not fetch torch again.
+COPY pyproject.toml constraints.txt ./
+RUN uv pip install --torch-backend "$TORCH_BACKEND" --constraints constraints.txt \
+    --requirements pyproject.toml --extra fast --extra s3
+COPY . .
+RUN uv pip install --no-deps .
 
-COPY . /src
-RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[fast]' \
-    && useradd --uid 10001 ringfence \
-    && install --directory --owner ringfence /models
-
+FROM python:3.11-slim
+RUN useradd --uid 10001 ringfence && install --directory --owner ringfence /models
+COPY --from=build /opt/ringfence /opt/ringfence
 USER 10001
-ENV RINGFENCE_STORE=/models
+ENV PATH=/opt/ringfence/bin:$PATH RINGFENCE_STORE=/models RINGFENCE_METRICS_HOST=0.0.0.0
+EXPOSE 9464
 ENTRYPOINT ["ringfence"]
 CMD ["worker"]

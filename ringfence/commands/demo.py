@@ -7,12 +7,23 @@ import torch
 
 from ringfence.demo.scenarios import SCENARIOS
 from ringfence.demo.show import Show
-from ringfence_worker.kafka import embedded
+from ringfence.demo.traffic import publish_for_ever
+from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.kafka import connect, embedded
 from ringfence_worker.logs import configure_logging
 from ringfence_worker.settings import Settings
 
 
-def run(settings: Settings, dataset: str, seed: int) -> None:
+def run(settings: Settings, dataset: str, seed: int, traffic_only: bool) -> None:
+    if not traffic_only:
+        _show(settings, dataset, seed)
+    elif dataset == "game":
+        publish_for_ever(connect(settings.connection), settings.input_topic, seed)
+    else:
+        raise RingfenceError("--traffic-only publishes only the game's traffic")
+
+
+def _show(settings: Settings, dataset: str, seed: int) -> None:
     torch.set_num_threads(settings.threads)
     if "log_level" not in settings.model_fields_set:
         configure_logging("error")

@@ -31,6 +31,7 @@ class Metrics:
                 name, meaning, labels, "ringfence", registry=self.registry, buckets=bins
             )
 
+        self.records = counter("records", "Input records committed. A block is one.")
         self.events = counter("events", "Events scored and confirmed.")
         self.alerts = counter("alerts", "Alerts published.")
         self.dead_letters = counter("dead_letters", "Records or block rows refused.", "cause")

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Ringfence
+    options:
+      path: /dashboards
