@@ -28,9 +28,13 @@ def reconstruction_error(training, kinds):
     figure, axes = plt.subplot_mosaic([[kind, "errors"] for kind in kinds], figsize=(11, 4.6))
     for kind, rows in kinds.items():
         pairs = np.stack([rows[:8], detector.reconstruct(rows[:8])]).reshape(2, 8, 28, 28)
-        axes[kind].imshow(np.vstack([np.hstack(line) for line in pairs]), "gray_r", vmin=0, vmax=255)
+        axes[kind].imshow(
+            np.vstack([np.hstack(line) for line in pairs]), "gray_r", vmin=0, vmax=255
+        )
         axes[kind].set(title=f"{kind}, above their reconstructions", xticks=[], yticks=[])
-        axes["errors"].hist(errors[kind], np.linspace(0, 3.5, 90), density=True, alpha=0.7, label=kind)
+        axes["errors"].hist(
+            errors[kind], np.linspace(0, 3.5, 90), density=True, alpha=0.7, label=kind
+        )
     axes["errors"].set(xlabel="Reconstruction error", ylabel="Density", title="Scores")
     axes["errors"].legend()
     figure.tight_layout()
@@ -43,7 +47,9 @@ def classifier_accuracy(codes, classes, test_codes, test_classes):
     mean, spread = codes.mean(axis=0), codes.std(axis=0) + 1e-6
     x, test_x = (torch.tensor((each - mean) / spread).float() for each in (codes, test_codes))
     y = torch.tensor(classes).long()
-    hidden = [m for n in [(CODE, 64), (64, 32)] for m in (nn.Linear(*n), nn.ReLU(), nn.Dropout(0.2))]
+    hidden = [
+        m for n in [(CODE, 64), (64, 32)] for m in (nn.Linear(*n), nn.ReLU(), nn.Dropout(0.2))
+    ]
     network = nn.Sequential(*hidden, nn.Linear(32, 10))
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
     for _ in range(15):

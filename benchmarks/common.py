@@ -56,6 +56,19 @@ def split(rows, anomalous, seed, contamination=0.0):
     return rng.permutation(training), np.concatenate([normal, anomalies]), labels
 
 
+def simulated_rows(count, width, seed=0):
+    """Correlated, skewed features, from one fixed population."""
+    mixing = np.random.default_rng(width).normal(size=(8, width)) / 6
+    rng = np.random.default_rng(seed)
+    return np.exp(rng.normal(size=(count, 8)) @ mixing + rng.normal(0, 0.1, (count, width))).astype(
+        "<f4"
+    )
+
+
+def feature_names(width):
+    return [f"feature_{place}" for place in range(width)]
+
+
 def auroc(labels, scores):
     return 100 * roc_auc_score(labels, scores)
 

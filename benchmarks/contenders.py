@@ -113,7 +113,11 @@ def quix_streams(options, peer):
     from quixstreams import Application
 
     app = Application(
-        options.bootstrap_servers, consumer_group=options.group_id, auto_offset_reset="earliest"
+        options.bootstrap_servers,
+        consumer_group=options.group_id,
+        auto_offset_reset="earliest",
+        commit_interval=0.5,
+        loglevel="ERROR",
     )
     raw = {"value_deserializer": "bytes", "value_serializer": "bytes"}
     stream = app.dataframe(app.topic(options.input_topic, **raw))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from statistics import median
 
-from benchmarks.common import arguments, print_header, print_row
-from benchmarks.track import BLOCK_ROWS, Track, encode, simulated_rows
+from benchmarks.common import arguments, print_header, print_row, simulated_rows
+from benchmarks.track import BLOCK_ROWS, Track, encode
 
 DISTINCT_VALUES = 1_600_000
 
@@ -18,6 +18,8 @@ class Work:
     rivals: tuple[str, ...] = ("pyod",)
     alerting: float = 0
     bad: float = 0
+    flags: tuple[str, ...] = ()
+    workers: int = 1
 
 
 WORKS = {
@@ -29,6 +31,11 @@ WORKS = {
     "blocks-kafka-python": Work("blocks", client="kafka-python", events=3_000_000, rivals=()),
     "alerting": Work(alerting=0.1, rivals=()),
     "bad": Work(bad=0.1, rivals=()),
+    "exactly-once": Work(flags=("--exactly-once",), rivals=()),
+    "exactly-once-kafka-python": Work(
+        client="kafka-python", events=200_000, flags=("--exactly-once",), rivals=()
+    ),
+    "two-workers": Work(events=2_000_000, workers=2, rivals=()),
     "quix": Work(events=800_000, rivals=("quix",)),
 }
 
@@ -43,7 +50,10 @@ def measure(track, work, rounds):
         step = round(1 / work.bad)
         values[::step] = [value[:-3] for value in values[::step]]
     copies = work.events // len(rows)
-    flags, per_record = (["--result-blocks"], BLOCK_ROWS) if work.form == "blocks" else ([], 1)
+    flags, per_record = (
+        (["--result-blocks"], BLOCK_ROWS) if work.form == "blocks" else (work.flags, 1)
+    )
+    cores = [track.contender_core, track.broker_core][: work.workers]
     rates = {contender: [] for contender in ("ringfence", *work.rivals)}
     with track.topics(1) as (inputs,):
         track.publish(inputs, keys, values, copies)
@@ -51,7 +61,8 @@ def measure(track, work, rounds):
             for contender, found in rates.items():
                 backlog = inputs, copies * len(values), work.width
                 found.append(
-                    per_record * track.rate(contender, *backlog, *flags, client=work.client)
+                    per_record
+                    * track.rate(contender, *backlog, *flags, client=work.client, cores=cores)
                 )
     return {contender: median(found) for contender, found in rates.items()}
 

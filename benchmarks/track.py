@@ -18,6 +18,7 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 import ringfence
+from benchmarks.common import feature_names, simulated_rows
 from benchmarks.contenders import Peer
 from deploy.local_kafka import local_kafka
 from ringfence_schemas import encode_block
@@ -28,19 +29,7 @@ from ringfence_worker.logs import configure_logging
 
 BLOCK_ROWS = 1000
 PARTITIONS = 4
-
-
-def simulated_rows(count, width, seed=0):
-    """Correlated, skewed features, from one fixed population."""
-    mixing = np.random.default_rng(width).normal(size=(8, width)) / 6
-    rng = np.random.default_rng(seed)
-    return np.exp(rng.normal(size=(count, 8)) @ mixing + rng.normal(0, 0.1, (count, width))).astype(
-        "<f4"
-    )
-
-
-def feature_names(width):
-    return [f"feature_{place}" for place in range(width)]
+QUIX = Path.home() / ".cache" / "ringfence" / "quix"
 
 
 def encode(rows, form):
@@ -122,9 +111,13 @@ class Track(ExitStack):
             command = [sys.executable, "-m", *program, *flags]
             command += [f"--{name}={value}" for name, value in settings.items()]
             processes = []
+            # Quix Streams pins other versions of the clients, so it is installed apart.
+            environment = os.environ | ({"PYTHONPATH": str(QUIX)} if contender == "quix" else {})
             for core in cores or [self.contender_core]:
                 processes.append(
-                    stack.enter_context(subprocess.Popen(["taskset", "-c", f"{core}", *command]))
+                    stack.enter_context(
+                        subprocess.Popen(["taskset", "-c", f"{core}", *command], env=environment)
+                    )
                 )
                 stack.callback(processes[-1].kill)
             yield processes, scores

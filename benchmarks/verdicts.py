@@ -14,7 +14,9 @@ def recalls(rows, anomalous, seed):
     training, test, labels = common.split(rows, anomalous, seed)
     known, test, labels = test[-KNOWN:], test[:-KNOWN], labels[:-KNOWN]
     targets = np.repeat([0, 1], [len(training), KNOWN])
-    forest = RandomForestClassifier(random_state=seed).fit(np.concatenate([training, known]), targets)
+    forest = RandomForestClassifier(random_state=seed).fit(
+        np.concatenate([training, known]), targets
+    )
     scores = [
         ringfence.fit(training, seed=seed).score(test).score,
         ringfence.fit(training, known_anomalies=known, seed=seed).score(test).score,

@@ -89,7 +89,7 @@ def fit(
         layout = Layout(rows.shape[1])
     options = fitting.Options(preset, shape, seed, _checked(alert_rate), choose_device(device))
     known = None if known_anomalies is None else _matrix(known_anomalies, layout)
-    return Detector(fitting.fit(_matrix(rows, layout), layout, options, known))
+    return Detector(fitting.fit(_matrix(rows, layout), layout, options, known).to(device))
 
 
 def load(
@@ -100,7 +100,7 @@ def load(
     device: DeviceName = "auto",
 ) -> Detector:
     """A stored detector: by default the current one, at the alert rate it was trained with."""
-    model = Store(store).load(version).to(choose_device(device))
+    model = Store(store).load(version).to(device)
     if alert_rate is not None:
         model.alert_rate = _checked(alert_rate)
     return Detector(model)

@@ -1,16 +1,15 @@
 """The command line's grammar. Each option is a parameter of its command's `run`."""
 
-import math
-import time
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ringfence import values
+from ringfence_schemas.errors import Cause
 from ringfence_trainer import PRESETS
-from ringfence_worker.settings import PREFIX, Settings, parse_duration
+from ringfence_worker.settings import PREFIX, Settings
 
 KAFKA = ["bootstrap_servers", "kafka_client"]
 MODEL = ["store", "device", "alert_rate"]
@@ -41,9 +40,12 @@ def build_parser() -> ArgumentParser:
         _score,
         _embed,
         _evaluate,
+        _backtest,
         _record,
         _replay,
         _alerts,
+        _appeal,
+        _dead_letters,
     ):
         define(add)
     return parser
@@ -52,7 +54,10 @@ def build_parser() -> ArgumentParser:
 def _demo(add: AddCommand) -> None:
     command = add("demo", "run everything at once, on an embedded broker", [*KAFKA, "alert_rate"])
     command.add_argument("--dataset", choices=["game", "mnist"], default="game")
-    command.add_argument("--seed", type=_natural, default=0)
+    command.add_argument(
+        "--traffic-only", action="store_true", help="only feed the input topic, until stopped"
+    )
+    command.add_argument("--seed", type=values.natural, default=0)
 
 
 def _worker(add: AddCommand) -> None:
@@ -69,8 +74,8 @@ def _train(add: AddCommand) -> None:
     command = add("train", "fit a model to the input topic's recent window, or to a file", shown)
     command.add_argument("--from", dest="file", type=Path, help=FILE_KINDS)
     command.add_argument("--preset", choices=PRESETS, help="by default, the current model's")
-    command.add_argument("--shape", type=_shape, help="the rows are images, such as 1,28,28")
-    command.add_argument("--seed", type=_natural, default=0)
+    command.add_argument("--shape", type=values.shape, help="the rows are images, such as 1,28,28")
+    command.add_argument("--seed", type=values.natural, default=0)
     command.add_argument("--include-replayed", action="store_true", help="train on replays too")
     _add_columns(command)
 
@@ -111,7 +116,7 @@ def _evaluate(add: AddCommand) -> None:
         action="store_true",
         help="train on half of the file's normal rows, as is done when the store is empty",
     )
-    command.add_argument("--seed", type=_natural, default=0)
+    command.add_argument("--seed", type=values.natural, default=0)
 
 
 def _score(add: AddCommand) -> None:
@@ -127,21 +132,61 @@ def _record(add: AddCommand) -> None:
     command.add_argument("file", type=Path, help="the recording to create")
     command.add_argument("--topic", help="by default, the input topic")
     _add_time_range(command)
-    command.add_argument("--count", type=_natural, help="stop after this many records")
+    command.add_argument("--count", type=values.natural, help="stop after this many records")
     command.add_argument("--follow", action="store_true", help="go on with new records")
 
 
 def _replay(add: AddCommand) -> None:
     command = add("replay", "publish a file to the input topic", [*KAFKA, "input_topic"])
     command.add_argument("file", type=Path, help=FILE_KINDS)
-    command.add_argument("--rate", type=_positive, help="records a second (default: flat out)")
+    pace = command.add_mutually_exclusive_group()
+    pace.add_argument("--rate", type=values.positive, help="records a second (default: flat out)")
+    pace.add_argument(
+        "--speed", type=values.positive, help="1 is the original pace, 10 ten times it"
+    )
     _add_columns(command)
 
 
 def _alerts(add: AddCommand) -> None:
     command = add("alerts", "show alerts as they come", [*KAFKA, "anomalies_topic"])
-    _add_time_range(command, since="24h")
-    command.add_argument("--no-follow", dest="follow", action="store_false", help="stop at the end")
+    _add_time_range(command)
+    command.add_argument("--entity", dest="entities", action="append", default=[], metavar="ENTITY")
+    command.add_argument("--cases", action="store_true", help="group by entity, and rank")
+    command.add_argument("--format", choices=["text", "jsonl", "csv"], default="text")
+    command.add_argument(
+        "--follow",
+        action=BooleanOptionalAction,
+        help="the last 24 hours and then new alerts; the default for text without --until",
+    )
+
+
+def _appeal(add: AddCommand) -> None:
+    command = add("appeal", "reproduce an alert from its stored model", [*KAFKA, "store"])
+    command.add_argument("alert_id")
+    command.add_argument(
+        "--from", dest="file", type=Path, help="alerts exported as JSON Lines, not the topic"
+    )
+
+
+def _backtest(add: AddCommand) -> None:
+    command = add("backtest", "score a file as a worker would, and write a report", MODEL)
+    _add_file_and_model(command)
+    command.add_argument("--against", metavar="VERSION", help="compare with this one, or `current`")
+    file: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+    command.add_argument("--report", default="backtest.html", help="default: %(default)s", **file)
+    command.add_argument("--alerts", help="also write the alerts, as JSON Lines", **file)
+    command.add_argument("--banned", help="a list of the anomalous entities, as labels", **file)
+    limit: dict[str, Any] = {"type": values.share, "metavar": "SHARE"}
+    command.add_argument("--min-recall", help="exit with 4 under this", **limit)
+    command.add_argument("--max-alert-rate", help="exit with 4 if more events alert", **limit)
+
+
+def _dead_letters(add: AddCommand) -> None:
+    shown = [*KAFKA, "input_topic", "dead_letter_topic"]
+    command = add("dead-letters", "list dead letters, or send them through again", shown)
+    command.add_argument("action", nargs="?", choices=["list", "resend"], default="list")
+    command.add_argument("--cause", choices=list(map(str, Cause)), help="only those of this cause")
+    _add_time_range(command)
 
 
 def _add_file_and_model(command: ArgumentParser) -> None:
@@ -150,11 +195,10 @@ def _add_file_and_model(command: ArgumentParser) -> None:
     _add_columns(command)
 
 
-def _add_time_range(command: ArgumentParser, since: str | None = None) -> None:
+def _add_time_range(command: ArgumentParser) -> None:
     forms = "a time (2027-01-31T18:00, UTC by default) or an age (15m, 24h)"
-    default = f"default: {since or 'the beginning'}"
-    command.add_argument("--since", type=_moment, default=since or 0, help=f"{forms}; {default}")
-    command.add_argument("--until", type=_moment, help="a time or an age")
+    command.add_argument("--since", type=values.moment, default=0, help=forms)
+    command.add_argument("--until", type=values.moment, help="a time or an age")
 
 
 def _add_columns(command: ArgumentParser) -> None:
@@ -182,37 +226,3 @@ def _add_settings(command: ArgumentParser, shown: Sequence[str]) -> None:
             help=f"{field.description}{default}".replace("%", "%%") if name in shown else SUPPRESS,
             **switch,
         )
-
-
-def _moment(text: str) -> int:
-    """Epoch milliseconds."""
-    try:
-        seconds = time.time() - parse_duration(text).total_seconds()
-    except ValueError:
-        try:
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            raise ArgumentTypeError(
-                "give a time like 2027-01-31T18:00, or an age like 2h"
-            ) from None
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return max(int(1000 * seconds), 0)
-
-
-def _shape(text: str) -> tuple[int, ...]:
-    return tuple(map(_natural, text.strip("()").lower().replace("x", ",").split(",")))
-
-
-def _natural(text: str) -> int:
-    if not text.strip().isdecimal():
-        raise ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
-    return int(text)
-
-
-def _positive(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f"{text!r} is not a number above 0")

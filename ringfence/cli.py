@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = _settings(flags)
         configure_logging(settings.log_level)
         # Imported only now: what a command does not use, such as torch, is never loaded.
-        import_module(f"ringfence.commands.{command}").run(settings, **options)
+        import_module(f"ringfence.commands.{command.replace('-', '_')}").run(settings, **options)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:

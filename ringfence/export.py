@@ -1,5 +1,6 @@
 """CSV for standard output, safe to open in a spreadsheet."""
 
+import csv
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -34,3 +35,12 @@ def write_csv(header: Sequence[str], tables: Iterable[pa.Table]) -> None:
         pcsv.write_csv(table.select(header), out, pcsv.WriteOptions(include_header=False))
     out.write(heading)
     out.flush()
+
+
+def write_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A row at a time, as they come."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row)
+        sys.stdout.flush()

@@ -8,7 +8,6 @@ import structlog
 
 from ringfence_schemas.batch import Batch
 from ringfence_worker.detector.detector import Detector
-from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
 
@@ -16,7 +15,7 @@ log = structlog.get_logger()
 
 
 def load_model(settings: Settings, version: str | None) -> Detector:
-    detector = Store(settings.store).load(version).to(choose_device(settings.device))
+    detector = Store(settings.store).load(version).to(settings.device)
     detector.alert_rate = settings.alert_rate
     return detector
 

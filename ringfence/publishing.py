@@ -1,38 +1,87 @@
-"""Sending records to a topic at a chosen pace."""
+"""Replay: publishing a file's records at a chosen pace."""
 
+import heapq
+import tempfile
 import time
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from operator import attrgetter
+from typing import IO
 
-from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Records
+import msgpack
+
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Record, Records
 from ringfence_worker.kafka import Client
 from ringfence_worker.kafka.topics import ensure_topics
 
-TICK_SECONDS = 0.02
+GROUP_RECORDS = 4096
+TICK_SECONDS = 0.01
+
+Schedule = Iterable[tuple[float, Record]]
+"""Each record, with the seconds after the start at which it is due."""
 
 
-def replay(client: Client, topic: str, chunks: Iterable[Records], rate: float | None) -> int:
+def at_rate(chunks: Iterable[Records], rate: float) -> Schedule:
+    records = (record for chunk in chunks for record in chunk)
+    return ((number / rate, record) for number, record in enumerate(records))
+
+
+def at_speed(chunks: Iterable[Records], speed: float) -> Schedule:
+    """At a multiple of the original pace."""
+    first = None
+    for record in _in_time_order(chunks):
+        if record.timestamp <= 0:
+            raise RingfenceError("--speed needs a time on every event: use --rate, or --time")
+        first = first or record.timestamp
+        yield (record.timestamp - first) / 1000 / speed, record
+
+
+def replay(client: Client, topic: str, schedule: Schedule) -> int:
     """Publish records with the replay mark and the present time. Returns how many."""
     ensure_topics(client, [topic])
     sent = 0
-    start = time.monotonic()
     with closing(client.producer()) as producer:
-        for records in chunks:
+        for group in _when_due(schedule):
             headers = [
                 [
-                    *(pair for pair in given or () if pair[0] != REPLAY_HEADER),
+                    *(h for h in record.headers or () if h[0] != REPLAY_HEADER),
                     (REPLAY_HEADER, b"true"),
                 ]
-                for given in records.headers
+                for record in group
             ]
-            step = max(int(rate * TICK_SECONDS) if rate else len(records), 1)
-            for first in range(0, len(records), step):
-                if rate:
-                    time.sleep(max(start + (sent + first) / rate - time.monotonic(), 0))
-                part = slice(first, first + step)
-                producer.send(
-                    Outgoing(topic, records.keys[part], records.values[part], headers[part])
-                )
-                producer.confirm()
-            sent += len(records)
+            producer.send(
+                Outgoing(topic, [r.key for r in group], [r.value for r in group], headers)
+            )
+            producer.confirm()
+            sent += len(group)
     return sent
+
+
+def _when_due(schedule: Schedule) -> Iterator[list[Record]]:
+    group: list[Record] = []
+    start = None
+    for due, record in schedule:
+        start = start or time.monotonic()
+        if len(group) == GROUP_RECORDS or start + due > time.monotonic() + TICK_SECONDS:
+            yield group
+            group = []
+            time.sleep(max(start + due - time.monotonic(), 0))
+        group.append(record)
+    yield group
+
+
+def _in_time_order(chunks: Iterable[Records]) -> Iterator[Record]:
+    """A recording has its partitions in long runs. They are parted on disk, then merged."""
+    with ExitStack() as stack:
+        spills: dict[int, IO[bytes]] = {}
+        for record in (record for chunk in chunks for record in chunk):
+            if record.partition not in spills:
+                spills[record.partition] = stack.enter_context(tempfile.TemporaryFile())
+            msgpack.pack(record, spills[record.partition])
+        for spill in spills.values():
+            spill.seek(0)
+        partitions = (
+            map(Record._make, msgpack.Unpacker(s, use_list=False)) for s in spills.values()
+        )
+        yield from heapq.merge(*partitions, key=attrgetter("timestamp"))

@@ -31,5 +31,8 @@ for world in (Game(), Http(options.data)):
                 trainers |= {"on everything": Obvious(False), "on what passed": Obvious(True)}
             for name, trainer in trainers.items():
                 figures = getattr(Season(world, options.nights), scenario)(trainer)
-                shown = (f"{k} {v:.2f}" if isinstance(v, float) else f"{k} {v}" for k, v in figures.items())
+                shown = (
+                    f"{k} {v:.2f}" if isinstance(v, float) else f"{k} {v}"
+                    for k, v in figures.items()
+                )
                 print_row(world.name, scenario, name, "; ".join(shown))

@@ -25,7 +25,9 @@ class Season:
 
     def day(self, farm=None):
         bots = [farm(int(FARM_SHARE * self.events), self.rng)] if farm else []
-        return self.rng.permutation(np.concatenate([self.world.normal(self.events, self.rng), *bots]))
+        return self.rng.permutation(
+            np.concatenate([self.world.normal(self.events, self.rng), *bots])
+        )
 
     def false_alerts(self, trainer, change=lambda rows: rows):
         return round(trainer.flagged(change(self._fresh)) / DEFAULT_ALERT_RATE, 2)

@@ -23,7 +23,12 @@ class Game:
 
     def patched(self, rows):
         """Gold is worth less, fights are quicker and aiming is easier."""
-        factors = {"gold_earned": 3, "gold_given_away": 3, "actions_per_minute": 1.6, "accuracy": 1.2}
+        factors = {
+            "gold_earned": 3,
+            "gold_given_away": 3,
+            "actions_per_minute": 1.6,
+            "accuracy": 1.2,
+        }
         return rows * np.array([factors.get(name, 1) for name in self.features], np.float32)
 
 
@@ -44,7 +49,9 @@ class Http:
         return rng.choice(self._attacks, count)
 
     def creeping_farm(self, count, rng, progress):
-        return np.float32((1 - progress) * self.normal(count, rng) + progress * self.farm(count, rng))
+        return np.float32(
+            (1 - progress) * self.normal(count, rng) + progress * self.farm(count, rng)
+        )
 
     def patched(self, rows):
         """The sizes are logarithms, so this makes every message about three times as large."""

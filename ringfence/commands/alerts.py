@@ -1,11 +1,144 @@
+import json
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
-from ringfence.display import describe
+import msgspec
+
+from ringfence.cases import Case, Cases
+from ringfence.display import clock, describe, describe_reason, print_table
+from ringfence.export import write_rows
 from ringfence.topics import feedback_of
+from ringfence_schemas.messages import Alert
+from ringfence_worker.kafka.topics import ensure_topics
 from ringfence_worker.settings import Settings
 
+TAIL_SECONDS = 24 * 3600
+REMEMBERED_IDS = 500_000
+ALERT_COLUMNS = [
+    "time",
+    "entity",
+    "score",
+    "p_value",
+    "alert_id",
+    "id",
+    "model",
+    "replay",
+    "drift",
+    "repeats",
+    "reasons",
+]
+CASE_COLUMNS = [
+    "rank",
+    "entity",
+    "flagged",
+    "worst_score",
+    "first",
+    "last",
+    "worst_alert",
+    "replay",
+    "reasons",
+]
 
-def run(settings: Settings, since: int, until: int | None, follow: bool) -> None:
+
+def run(
+    settings: Settings,
+    since: int,
+    until: int | None,
+    entities: list[str],
+    cases: bool,
+    format: str,
+    follow: bool | None,
+) -> None:
+    if follow is None:
+        follow = format == "text" and until is None
+    follow = follow and not cases
+    feedback = feedback_of(settings)
+    if follow:
+        # A tail may be started before the first worker.
+        ensure_topics(feedback.client, [settings.anomalies_topic])
+    # An alert is published after its event, so reading from `since` on misses none.
+    start = since or (int(1000 * (time.time() - TAIL_SECONDS)) if follow else 0)
+    alerts = _once_each(
+        alert
+        for alert in feedback.alerts(start, follow=follow)
+        if since <= alert.ts
+        and (until is None or alert.ts < until)
+        and (not entities or str(alert.entity) in entities)
+    )
     with suppress(KeyboardInterrupt):
-        for alert in feedback_of(settings).alerts(since, until, follow=follow):
-            print(describe(alert), flush=True)
+        if cases:
+            _print_cases(alerts, format)
+        elif format == "csv":
+            write_rows(ALERT_COLUMNS, map(_alert_row, alerts))
+        elif format == "jsonl":
+            _write_lines(alerts)
+        else:
+            for alert in alerts:
+                print(describe(alert), flush=True)
+
+
+def _once_each(alerts: Iterable[Alert]) -> Iterator[Alert]:
+    """After a crash, an alert may have been published twice."""
+    seen: OrderedDict[str, None] = OrderedDict()
+    for alert in alerts:
+        if alert.alert_id not in seen:
+            seen[alert.alert_id] = None
+            if len(seen) > REMEMBERED_IDS:
+                seen.popitem(last=False)
+            yield alert
+
+
+def _print_cases(alerts: Iterable[Alert], format: str) -> None:
+    cases = Cases()
+    cases.add(alerts)
+    ranked = list(enumerate(cases.ranked(), 1))
+    if format == "csv":
+        write_rows(CASE_COLUMNS, (_case_row(*each) for each in ranked))
+    elif format == "jsonl":
+        _write_lines(dict(zip(CASE_COLUMNS, _case_row(*each), strict=True)) for each in ranked)
+    else:
+        rows = (
+            [
+                rank,
+                f"{case.worst.entity}{' [REPLAY]' if case.worst.replay else ''}",
+                case.flagged,
+                f"{case.worst.score:.1f}",
+                clock(case.last_ts),
+                case.worst.alert_id,
+                describe_reason(case.worst.reasons[0]),
+            ]
+            for rank, case in ranked
+        )
+        print_table(["RANK", "ENTITY", "FLAGGED", "WORST", "LAST", "WORST ALERT", "WHY"], rows)
+
+
+def _alert_row(alert: Alert) -> list[Any]:
+    fields = (getattr(alert, name) for name in ALERT_COLUMNS[1:-1])
+    return [clock(alert.ts), *fields, _reasons(alert)]
+
+
+def _case_row(rank: int, case: Case) -> list[Any]:
+    worst, times = case.worst, map(clock, (case.first_ts, case.last_ts))
+    return [
+        rank,
+        worst.entity,
+        case.flagged,
+        worst.score,
+        *times,
+        worst.alert_id,
+        worst.replay,
+        _reasons(worst),
+    ]
+
+
+def _reasons(alert: Alert) -> str:
+    return "; ".join(map(describe_reason, alert.reasons))
+
+
+def _write_lines(messages: Iterable[object]) -> None:
+    for message in messages:
+        # Through json, which escapes everything that a terminal might obey.
+        print(json.dumps(msgspec.to_builtins(message)), flush=True)

@@ -73,8 +73,5 @@ def _publish(casebook: Casebook, settings: Settings, store: Store) -> None:
 
 
 def _illustrate(casebook: Casebook, source: EventSource, store: Store) -> None:
-    if casebook.lacking_examples():
-        version = store.current()
-        layout = source.layout(store.manifest(version).blueprint.layout if version else None)
-        if layout:
-            deque(casebook.illustrate_from(source.batches(layout), layout), maxlen=0)
+    if casebook.lacking_examples() and (layout := source.layout(store.layout())):
+        deque(casebook.illustrate_from(source.batches(layout), layout), maxlen=0)

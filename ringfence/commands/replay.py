@@ -1,13 +1,19 @@
+import math
 from pathlib import Path
 from typing import Any
 
 from ringfence.files import Columns, open_file
-from ringfence.publishing import replay
+from ringfence.publishing import at_rate, at_speed, replay
 from ringfence_worker.kafka import connect
 from ringfence_worker.settings import Settings
+from ringfence_worker.store import Store
 
 
-def run(settings: Settings, file: Path, rate: float | None, **columns: Any) -> None:
-    records = open_file(file, Columns(**columns)).records()
-    sent = replay(connect(settings.connection), settings.input_topic, records, rate)
+def run(
+    settings: Settings, file: Path, rate: float | None, speed: float | None, **columns: Any
+) -> None:
+    # With a model at hand, a table's columns are matched to it as `score` matches them.
+    chunks = open_file(file, Columns(**columns)).records(Store(settings.store).layout())
+    schedule = at_speed(chunks, speed) if speed else at_rate(chunks, rate or math.inf)
+    sent = replay(connect(settings.connection), settings.input_topic, schedule)
     print(f"Replayed {sent:,} records to {settings.input_topic}")

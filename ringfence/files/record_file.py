@@ -25,6 +25,12 @@ class RecordFile(RecordSource):
     def records(self, current: Layout | None = None) -> Iterator[Records]:
         return self.read()
 
+    def has_labels(self, layout: Layout) -> bool:
+        for records in self.read():
+            for index in Decoder(layout).decode(records).records[:1]:
+                return self._label(records.values[index]) is not None
+        return False
+
     def labelled(self, layout: Layout) -> Iterator[tuple[Batch, Mask]]:
         """Each batch, with True for the events whose label field says that they are anomalies."""
         decoder = Decoder(layout)

@@ -17,7 +17,7 @@ from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
 from ringfence_schemas.producer import encode_event
-from ringfence_schemas.records import Record, Records
+from ringfence_schemas.records import Records
 
 log = structlog.get_logger()
 
@@ -56,30 +56,24 @@ class Table:
             readable = batch.readable()
             yield readable, np.array(labels, bool)[np.isin(batch.records, readable.records)]
 
+    def has_labels(self, layout: Layout) -> bool:
+        return "label" in self._plan(layout.names).roles
+
     def records(self, current: Layout | None = None) -> Iterator[Records]:
-        """The rows as a producer would publish them: for that model, or as the table has them."""
+        """The rows as a producer would publish them: in that model's order, or else by name."""
         layout = current or self.layout()
         for batch, _ in self._read(layout, labelled=False):
-            features = batch.features
             rows = (
-                [dict(zip(layout.names, r, strict=True)) for r in features.tolist()]
-                if layout.names
-                else features
+                batch.features
+                if current or not layout.names
+                else (dict(zip(layout.names, row, strict=True)) for row in batch.features.tolist())
             )
-            events = zip(batch.records, batch.ids, batch.entities, batch.ts, rows, strict=True)
-            yield Records.of(
-                self.name,
-                (
-                    Record(
-                        0,
-                        n,
-                        ts,
-                        str(entity).encode(),
-                        encode_event(row, id=id, entity=entity, ts=ts or None),
-                        None,
-                    )
-                    for n, id, entity, ts, row in events
-                ),
+            events = zip(rows, batch.ids, batch.entities, batch.ts, strict=True)
+            values = [encode_event(row, id=i, entity=e, ts=ts or None) for row, i, e, ts in events]
+            keys = [str(entity).encode() for entity in batch.entities]
+            count = len(batch)
+            yield Records(
+                self.name, [0] * count, batch.records, batch.ts, [*keys], [*values], [None] * count
             )
 
     def matrices(self, layout: Layout) -> Iterator[Matrix]:

@@ -44,6 +44,20 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @classmethod
+    def join(cls, parts: Sequence["Batch"]) -> "Batch":
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls(np.concatenate([part.features for part in parts]), [], [], [], [], [])
+        for part in parts:
+            whole.ids += part.ids
+            whole.entities += part.entities
+            whole.ts += part.ts
+            whole.records += part.records
+            whole.rows += part.rows
+            whole.refusals += part.refusals
+        return whole
+
     def take(self, indexes: Sequence[int]) -> "Batch":
         return Batch(
             self.features[indexes],

@@ -25,12 +25,16 @@ def column_lengths(envelope: Envelope) -> list[int]:
     return [len(column) for column in columns if isinstance(column, list)]
 
 
-def is_block(envelope: Envelope) -> bool:
-    """Whether an envelope that is not one plain event may be read as many rows."""
+def is_block(envelope: Envelope, whole_row: bool) -> bool:
+    """Bin with no other field is a block too, unless it is exactly one row."""
     if envelope.names is not None or column_lengths(envelope):
         return True
     of_one_event = (envelope.id, envelope.entity, envelope.ts)
-    return isinstance(envelope.features, bytes) and of_one_event == (None, None, None)
+    return (
+        isinstance(envelope.features, bytes)
+        and not whole_row
+        and of_one_event == (None, None, None)
+    )
 
 
 def read_block(envelope: Envelope, record: int, layout: Layout) -> Batch:

@@ -1,7 +1,5 @@
 """Records -> one batch. Every record ends up as events or as a refusal."""
 
-import struct
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from ringfence_schemas.envelope import open_envelope
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_TEXT_LENGTH
-from ringfence_schemas.messages import FeatureArray, FeatureMap
+from ringfence_schemas.plain import MISFITS, PlainEvent, plain_reader
 from ringfence_schemas.records import Records
 
 
@@ -21,65 +19,49 @@ class Decoder:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self._row_bytes = 4 * layout.width
-        self._pack = struct.Struct(f"<{layout.width}f").pack
-        self._pick = itemgetter(*(layout.names or [None]))
+        self._read_plain = plain_reader(layout)
 
     def decode(self, records: Records) -> Batch:
-        packed: list[bytes] = []
-        ids: list[Any] = []
-        entities: list[Any] = []
-        ts: list[Any] = []
-        origins: list[int] = []
-        rows: list[int | None] = []
-        refusals: list[Refusal] = []
-        # This loop runs once an event, so it builds no object that it can do without.
-        for index, value in enumerate(records.values):
+        values, read = records.values, self._read_plain
+        events: list[PlainEvent] = []
+        parts, refusals = [], []
+        places: list[int] = []
+        # This loop runs once an event, so the ordinary one costs it a call and two appends.
+        for index, value in enumerate(values):
             try:
-                event = open_envelope(value)
-                features = event.features
-                plain = (
-                    event.ids is event.entities is event.names is None
-                    and type(event.ts) is not list
-                    and (type(features) is not bytes or len(features) == self._row_bytes)
-                )
-                if plain or not is_block(event):
-                    packed.append(self._row(features))
-                    ids.append(event.id)
-                    entities.append(event.entity)
-                    ts.append(event.ts)
-                    origins.append(index)
-                    rows.append(None)
+                events.append(read(value))
+                places.append(index)
+            except MISFITS:
+                try:
+                    unusual = self._read_unusual(value, index)
+                except BadRecordError as error:
+                    refusals.append(Refusal(index, None, error.cause, str(error)))
+                    continue
+                if isinstance(unusual, Batch):
+                    parts += [self._columns(events, places), unusual] if events else [unusual]
+                    events, places = [], []
                 else:
-                    block = read_block(event, index, self.layout)
-                    packed.append(block.features.tobytes())
-                    ids += block.ids
-                    entities += block.entities
-                    ts += block.ts
-                    origins += block.records
-                    rows += block.rows
-                    refusals += block.refusals
-            except BadRecordError as error:
-                refusals.append(Refusal(index, None, error.cause, str(error)))
-        matrix = np.frombuffer(bytearray().join(packed), "<f4").reshape(-1, self.layout.width)
-        batch = Batch(matrix, ids, entities, ts, origins, rows, refusals)
+                    events.append(unusual)
+                    places.append(index)
+        batch = Batch.join([*parts, self._columns(events, places)])
+        batch.refusals += refusals
         return _with_defaults(batch, records).readable()
 
-    def _row(self, features: FeatureArray | FeatureMap | bytes) -> bytes:
-        """One event's features as float32 in the model's order."""
-        try:
-            if type(features) is list:
-                return self._pack(*features)
-            if type(features) is dict:
-                return self._pack(*self._pick(features))
-            if len(features) == self._row_bytes:
-                return features  # type: ignore[return-value]
-        except (struct.error, OverflowError, KeyError, TypeError):
-            pass
-        return self._unusual_row(features)
+    def _columns(self, events: list[PlainEvent], places: list[int]) -> Batch:
+        packed = bytearray().join([event.features for event in events])
+        matrix = np.frombuffer(packed, "<f4").reshape(-1, self.layout.width)
+        ids: list[Any] = [event.id for event in events]
+        entities: list[Any] = [event.entity for event in events]
+        ts: list[Any] = [event.ts for event in events]
+        return Batch(matrix, ids, entities, ts, places, [None] * len(places))
 
-    def _unusual_row(self, features: FeatureArray | FeatureMap | bytes) -> bytes:
-        """The slow path: missing values, huge values, or something to refuse."""
+    def _read_unusual(self, value: bytes | None, index: int) -> PlainEvent | Batch:
+        """A block, an event with huge values or a fractional time, or something to refuse."""
+        envelope = open_envelope(value)
+        features = envelope.features
+        whole_row = isinstance(features, bytes) and len(features) == 4 * self.layout.width
+        if is_block(envelope, whole_row):
+            return read_block(envelope, index, self.layout)
         if not features:
             raise BadRecordError(Cause.EMPTY, "the features are empty")
         if isinstance(features, dict):
@@ -88,12 +70,14 @@ class Decoder:
         if width != self.layout.width:
             detail = f"the event has {width:g} features and the model reads {self.layout.width}"
             raise BadRecordError(Cause.WRONG_WIDTH, detail)
-        return as_float32(features).tobytes()
+        row = features if isinstance(features, bytes) else as_float32(features).tobytes()
+        ts: Any = envelope.ts
+        return PlainEvent(row, envelope.id, envelope.entity, ts)
 
 
 def _with_defaults(batch: Batch, records: Records) -> Batch:
     """Fill in the ids, entities and times that events left out, from their records."""
-    if None in batch.ids:
+    if not all(batch.ids):
         topic, partitions, offsets = records.topic, records.partitions, records.offsets
         batch.ids = [
             f"{topic}:{partitions[i]}:{offsets[i]}{'' if row is None else f':{row}'}"
@@ -101,7 +85,7 @@ def _with_defaults(batch: Batch, records: Records) -> Batch:
             else given
             for given, i, row in zip(batch.ids, batch.records, batch.rows, strict=True)
         ]
-    if None in batch.entities:
+    if not all(batch.entities):
         keys = [
             key and key.decode(errors="backslashreplace")[:MAX_TEXT_LENGTH] for key in records.keys
         ]

@@ -1,10 +1,14 @@
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from ringfence.files.recording import read_recording
+from ringfence.publishing import at_speed
 from ringfence_schemas import encode_event
+from ringfence_schemas.records import Record, Records
 from tests.harness import events, until
 
 
@@ -60,3 +64,25 @@ def test_the_live_tail_shows_new_alerts_with_users_text_made_harmless(one_stream
     assert tail.wait(10) == 0
     assert "\x1b" not in tail.output
     assert ", expected " in tail.output
+
+
+def test_the_original_pace_puts_partitions_back_in_time_order():
+    runs = [[(0, 1000), (0, 5000)], [(1, 2000), (1, 3000)]]
+    chunks = [Records.of("t", (Record(p, 0, ts, None, b"", None) for p, ts in r)) for r in runs]
+    assert [(due, r.partition) for due, r in at_speed(chunks, 2)] == [
+        (0, 0),
+        (0.5, 1),
+        (1, 1),
+        (2, 0),
+    ]
+
+
+@pytest.mark.parametrize("pace", [["--rate", 5], ["--speed", 300]])
+def test_a_paced_replay_of_a_table_is_never_early(one_stream, pace):
+    Path("day.csv").write_text("time,a\n" + "".join(f"2027-01-01 10:0{n},{n}\n" for n in range(5)))
+    one_stream.publish([])
+    start = 1000 * time.time()
+    assert one_stream.run("replay", "day.csv", *pace).code == 0
+    stamps = sorted(record.timestamp for record in one_stream.read(one_stream.settings.input_topic))
+    assert len(stamps) == 5
+    assert all(stamp >= start + 200 * n - 15 for n, stamp in enumerate(stamps))

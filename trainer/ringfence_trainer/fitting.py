@@ -86,7 +86,9 @@ def fit_split(
     networks.eval()
     parts = run_in_slices(networks.parts, training[:10_000], device)
     networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)
-    calibration = Calibration.fit(networks.channels(run_in_slices(networks, held_out, device)))
+    calibration = Calibration.fit(
+        networks.channels(run_in_slices(networks, held_out, device).astype(float))
+    )
     reference = held_out[: min(REFERENCE_ROWS, REFERENCE_VALUES // layout.width)].copy()
     profile = Profile.fit(training)
     return Detector(blueprint, networks, calibration, profile, options.alert_rate, reference)

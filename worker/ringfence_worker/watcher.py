@@ -5,11 +5,12 @@ from types import TracebackType
 from typing import Self
 
 import structlog
-import torch
 
 from ringfence_schemas.errors import RingfenceError
 from ringfence_worker.detector.detector import Detector
+from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.metrics import Metrics
+from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
 
 log = structlog.get_logger()
@@ -20,13 +21,13 @@ POLL_SECONDS = 1
 class ModelWatcher:
     """`detector` is the newest model that loaded whole, already warmed up."""
 
-    def __init__(
-        self, store: Store, device: torch.device, alert_rate: float, metrics: Metrics
-    ) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        # A missing GPU is an error now, and not later a model that fails to load.
+        choose_device(settings.device)
         self.detector: Detector | None = None
-        self.store = store
-        self._device = device
-        self._alert_rate = alert_rate
+        self.store = Store(settings.store)
+        self._device = settings.device
+        self._alert_rate = settings.alert_rate
         self._metrics = metrics
         self._last_failure = ""
         self._closed = threading.Event()
@@ -76,6 +77,6 @@ class ModelWatcher:
         self.detector = detector
         self._metrics.model.info({"version": version})
         self._metrics.model_created.set(created.timestamp())
-        log.info("model loaded", model=version, device=str(self._device))
+        log.info("model loaded", model=version, device=detector.networks.device.type)
         if warning := detector.calibration.shortfall(self._alert_rate):
             log.warning(warning, model=version)

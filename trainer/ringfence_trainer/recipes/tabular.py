@@ -124,5 +124,4 @@ def _corrupt(x: Tensor) -> Tensor:
     """Gaussian noise on a random share of each row's features, at a scale from 0.1 to 2."""
     lots, (share, size) = torch.rand_like(x), torch.rand(2, len(x), 1, device=x.device)
     chosen = lots <= share.maximum(lots.amin(dim=1, keepdim=True))
-    noise: Tensor = 2 * 20**-size * torch.randn_like(x)
-    return x + chosen * noise
+    return torch.addcmul(x, chosen * 2 * 20**-size, torch.randn_like(x))

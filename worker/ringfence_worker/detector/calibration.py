@@ -3,12 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property, reduce
+from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
+Array = Any
+"""Of float64: numpy's on the host, where it is quicker, or torch's on a GPU."""
 
 KNOTS = 256
 TAIL_ROWS = 20
@@ -22,8 +26,8 @@ TIE = 1e-4
 class Curve:
     """A strictly rising curve through held-out rows, from raw score to -log10(p-value)."""
 
-    raw: Vector
-    score: Vector
+    raw: Array
+    score: Array
 
     @classmethod
     def fit(cls, held_out: Vector) -> Self:
@@ -43,15 +47,18 @@ class Curve:
             np.append(score, score[-1] + 1 / math.log(10)),
         )
 
-    def __call__(self, raw: Vector) -> Vector:
-        score = np.interp(raw, self.raw, self.score)
-        below, above = raw < self.raw[0], raw > self.raw[-1]
-        if below.any():
-            score[below] /= 1 + self.raw[0] - raw[below]
-        if above.any():
-            slope = (self.score[-1] - self.score[-2]) / (self.raw[-1] - self.raw[-2])
-            score[above] += BEND * np.log1p((raw[above] - self.raw[-1]) * slope / BEND)
-        return score
+    def __call__(self, raw: Array) -> Array:
+        arrays = _library(raw)
+        inside = raw.clip(self.raw[0], self.raw[-1])
+        knot = arrays.searchsorted(self.raw[1:], inside)
+        slope = self._slopes[knot]
+        score = self.score[knot] + slope * (inside - self.raw[knot])
+        below, above = (inside - raw).clip(min=0), (raw - inside).clip(min=0)
+        return score / (1 + below) + BEND * arrays.log1p(above * slope / BEND)
+
+    @cached_property
+    def _slopes(self) -> Array:
+        return (self.score[1:] - self.score[:-1]) / (self.raw[1:] - self.raw[:-1])
 
 
 @dataclass(frozen=True)
@@ -71,12 +78,17 @@ class Calibration:
             curves.append(Curve.fit(_union(cls(curves).by_channel(held_out))))
         return cls(curves)
 
-    def __call__(self, channels: Sequence[Vector]) -> Vector:
+    def __call__(self, channels: Sequence[Array]) -> Array:
         scores = self.by_channel(channels)
         return scores[0] if len(scores) == 1 else self.curves[-1](_union(scores))
 
-    def by_channel(self, channels: Sequence[Vector]) -> list[Vector]:
+    def by_channel(self, channels: Sequence[Array]) -> list[Array]:
         return [curve(channel) for curve, channel in zip(self.curves, channels, strict=False)]
+
+    def on(self, device: torch.device) -> "Calibration":
+        """The same, for tensors on that device."""
+        knots = (torch.tensor(np.stack([c.raw, c.score]), device=device) for c in self.curves)
+        return Calibration([Curve(*pair) for pair in knots])
 
     @property
     def rows(self) -> int:
@@ -94,9 +106,13 @@ class Calibration:
         )
 
 
-def _union(scores: list[Vector]) -> Vector:
+def _union(scores: list[Array]) -> Array:
     """A smooth maximum: the logarithm of the sum of 1 / p."""
-    return np.asarray(np.logaddexp.reduce(math.log(10) * np.array(scores)))
+    return reduce(_library(scores[0]).logaddexp, (math.log(10) * score for score in scores))
+
+
+def _library(array: Array) -> Any:
+    return torch if isinstance(array, torch.Tensor) else np
 
 
 def _tail_scale(ordered: Vector) -> float:

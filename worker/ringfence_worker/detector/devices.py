@@ -6,7 +6,10 @@ from ringfence_worker.detector import DeviceName
 
 def choose_device(name: DeviceName) -> torch.device:
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     if not torch.get_device_module(name).is_available():
         raise RingfenceError(f"the device is set to {name}, but torch finds none: use auto or cpu")
+    if name == "cuda":
+        # Convolutions would round to ten bits, and alerts would differ from a CPU's.
+        torch.backends.cudnn.allow_tf32 = False
     return torch.device(name)

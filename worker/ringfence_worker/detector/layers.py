@@ -89,7 +89,16 @@ _CLASSES: list[type[nn.Module]] = [
 KINDS: dict[str, Callable[..., nn.Module]] = {kind.__name__: kind for kind in _CLASSES}
 
 
+class Chain(nn.Sequential):
+    """Calls its layers directly. For one row, a module's hooks cost as much as its arithmetic."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        for layer in self:
+            input = layer.forward(input)
+        return input
+
+
 def build(layers: Sequence[Layer]) -> nn.Sequential:
     if unknown := {layer.kind for layer in layers} - KINDS.keys():
         raise RingfenceError(f"the model has layers that this Ringfence lacks: {sorted(unknown)}")
-    return nn.Sequential(*(KINDS[each.kind](*each.arguments, **each.options) for each in layers))
+    return Chain(*(KINDS[each.kind](*each.arguments, **each.options) for each in layers))

@@ -1,12 +1,10 @@
 """The autoencoder and Deep SVDD. Training and serving both score with these methods."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ringfence_schemas.batch import Matrix
 from ringfence_worker.detector.blueprint import Blueprint
-from ringfence_worker.detector.calibration import Vector
+from ringfence_worker.detector.calibration import Array
 from ringfence_worker.detector.combination import Combination
 from ringfence_worker.detector.layers import build
 from ringfence_worker.detector.scaling import SCALINGS
@@ -29,7 +27,8 @@ class Autoencoder(nn.Module):
         return residual.square()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.errors(x, self.reconstruct(x)).mean(dim=1)
+        residual: Tensor = self.residual(self.reconstruct(x) - x)
+        return _squared_length(residual) / residual.shape[1]
 
 
 class DeepSVDD(nn.Module):
@@ -47,7 +46,7 @@ class DeepSVDD(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """The squared distance from the centre."""
         codes: Tensor = self.network(x)
-        return (codes - self.centre).square().sum(dim=1)
+        return _squared_length(codes - self.centre)
 
 
 class Networks(nn.Module):
@@ -86,9 +85,9 @@ class Networks(nn.Module):
             columns.append(self.classifier(x).nan_to_num_())
         return torch.column_stack(columns)
 
-    def channels(self, outputs: Matrix) -> list[Vector]:
+    def channels(self, outputs: Array) -> list[Array]:
         """The columns of `forward` that are calibrated."""
-        return [outputs[:, i].astype(np.float64) for i in ([0, -1] if self.classifier else [0])]
+        return [outputs[:, column] for column in ([0, -1] if self.classifier else [0])]
 
     def embed(self, rows: Tensor) -> Tensor:
         coder = self.autoencoder.encoder if self.autoencoder else self.svdd and self.svdd.network
@@ -118,3 +117,9 @@ class Networks(nn.Module):
         parts = torch.stack([scorer(x) for scorer in self.scorers.values()], dim=1)
         # An overflow inside a network means an extreme row.
         return parts.nan_to_num_(nan=torch.finfo().max)
+
+
+def _squared_length(rows: Tensor) -> Tensor:
+    # One pass over the rows, where squaring and summing would take two.
+    length: Tensor = torch.linalg.vector_norm(rows, dim=1)
+    return length.square()

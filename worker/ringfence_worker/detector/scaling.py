@@ -60,13 +60,13 @@ class RobustScaling(Scaling):
     ROUNDING = 1e-4
     """A constant feature is taken to vary by this share of its size."""
 
-    centre: Tensor
-    spread: Tensor
+    gain: Tensor
+    shift: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("spread", torch.ones(width))
+        self.register_buffer("gain", torch.ones(width))
+        self.register_buffer("shift", torch.zeros(width))
 
     def _fit(self, rows: Tensor) -> None:
         rows = self.in_range(rows).where(self.highest > self.lowest, rows)
@@ -79,18 +79,18 @@ class RobustScaling(Scaling):
         # Half by the range, so that a rare flag does not outweigh every other feature.
         spread = (deviations.std(dim=0) * extent / 5).sqrt()
         size = self.typical.abs()
-        constant = extent <= 1e-6 * size + 1e-30
-        self.centre = (self.typical + deviations.mean(dim=0)).float()
-        self.spread = torch.where(constant, self.ROUNDING * size.clamp(min=1), spread).float()
+        constant = extent <= 1e-6 * size + 1e-25
+        gain = 1 / self.KNEE / torch.where(constant, self.ROUNDING * size.clamp(min=1), spread)
+        self.gain, self.shift = gain.float(), (-gain * deviations.mean(dim=0)).float()
 
     def forward(self, rows: Tensor) -> Tensor:
-        z = self.impute(rows).sub_(self.centre).div_(self.spread).div_(self.KNEE)
+        z = torch.addcmul(self.shift, (rows - self.typical).nan_to_num_(), self.gain)
         size = z.abs().clamp_(max=EXTREME)
         # asinh, spelt out because torch's own is not vectorised.
         return size.add_(size.square().add_(1).sqrt_()).log_().copysign_(z).mul_(self.KNEE)
 
     def invert(self, x: Tensor, rows: Tensor) -> Tensor:
-        return self.centre + self.KNEE * self.spread * (x / self.KNEE).sinh()
+        return self.typical + ((x / self.KNEE).sinh() - self.shift) / self.gain
 
 
 class RangeScaling(Scaling):

@@ -15,6 +15,7 @@ import safetensors.numpy
 import safetensors.torch
 
 from ringfence_schemas.batch import Matrix
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Verdict
 from ringfence_worker.detector.detector import Detector
 from ringfence_worker.store.documents import (
@@ -81,6 +82,11 @@ class Store:
     def current(self) -> str | None:
         pointer = self.pointer()
         return pointer.version if pointer else None
+
+    def layout(self) -> Layout | None:
+        """The current version's features."""
+        version = self.current()
+        return self.manifest(version).blueprint.layout if version else None
 
     def history(self) -> list[Pointer]:
         """Every promotion, oldest first."""

@@ -1,0 +1,86 @@
+"""The detector alone, host memory to host memory, beside PyOD's two models. Needs no Kafka."""
+
+import os
+import time
+from functools import partial
+from statistics import median
+
+import numpy as np
+import torch
+
+import ringfence
+from benchmarks.common import arguments, feature_names, print_header, print_row, simulated_rows
+from benchmarks.contenders import BATCH, Peer
+
+
+def seconds(calls, rounds):
+    """The median time of each call. They take turns."""
+    times = [[] for _ in calls]
+    for _ in range(rounds):
+        for call, found in zip(calls, times, strict=True):
+            start = time.perf_counter()
+            call()
+            found.append(time.perf_counter() - start)
+    return list(map(median, times))
+
+
+def models(width, device):
+    rows = simulated_rows(5000, width, seed=1)
+    peer = Peer(
+        rows,
+        feature_names(width),
+        autoencoder={"epoch_num": 1, "device": device},
+        svdd={"epochs": 1},
+    )
+    return ringfence.fit(rows, device=device), peer
+
+
+def on_cpu():
+    print_header("Features", "Rows", "Ringfence, µs a row", "PyOD, µs a row", "Ratio")
+    for width, counts in {32: {1: 500, 1_000_000: 3}, 784: {1: 500, 50_000: 3}}.items():
+        detector, peer = models(width, "cpu")
+        for count, rounds in counts.items():
+            rows = simulated_rows(count, width)
+            ours, theirs = seconds(
+                [partial(detector.score, rows), partial(peer.score, rows)], rounds
+            )
+            print_row(width, f"{count:,}", 1e6 * ours / count, 1e6 * theirs / count, theirs / ours)
+
+
+def training():
+    rows = simulated_rows(100_000, 32)
+    ours, theirs = seconds(
+        [partial(ringfence.fit, rows, device="cpu"), partial(Peer, rows, ["a"])], 1
+    )
+    print(f"\nTraining on 100,000 rows: Ringfence {ours:.1f} s, PyOD {theirs:.0f} s.")
+
+
+def on_gpu():
+    torch.set_num_threads(min(os.cpu_count(), 8))
+    rows = simulated_rows(500_000, 784)
+    detector, peer = models(784, "cuda")
+    pinned = torch.from_numpy(rows).pin_memory()
+    calls = {
+        "Ringfence": partial(detector.score, rows),
+        "PyOD's AutoEncoder": partial(peer.autoencoder.decision_function, rows, batch_size=BATCH),
+        "The copy alone, from pinned memory": lambda: pinned.cuda().sum().item(),
+    }
+    print_header(torch.cuda.get_device_name(), "Rows of 784 a second")
+    for name, took in zip(calls, seconds(list(calls.values()), 5), strict=True):
+        print_row(name, f"{len(rows) / took:,.0f}")
+    placed = [ringfence.fit(simulated_rows(5000, 32), device=d) for d in ("cpu", "cuda", "auto")]
+    print_header("Rows of 32", "cpu, µs", "cuda, µs", "auto, µs")
+    for count in (1, 100, 500, 1000, 10_000):
+        small = simulated_rows(count, 32)
+        print_row(count, *1e6 * np.array(seconds([partial(d.score, small) for d in placed], 50)))
+
+
+def main():
+    parser = arguments(__doc__, data=False)
+    works = {"cpu": on_cpu, "training": training, "gpu": on_gpu}
+    parser.add_argument("work", choices=works)
+    works[parser.parse_args().work]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Peak memory as the work grows: the worker under a backlog, and the commands on large files."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks.common import arguments, feature_names, print_header, print_row, simulated_rows
+from benchmarks.track import Track, encode
+
+WIDTH = 32
+CHUNK = 50_000
+METRICS_PORT = 19464
+
+
+def worker(track):
+    """Returns the metrics after the larger backlog."""
+    keys, values = encode(simulated_rows(CHUNK, WIDTH), "array")
+    for events in (1_000_000, 10_000_000):
+        with track.topics(1) as (inputs,):
+            track.publish(inputs, keys, values, events // CHUNK)
+            port = f"--metrics-port={METRICS_PORT}"
+            with track.running("ringfence", inputs, WIDTH, port) as (processes, group):
+                marks = track.progress(group, inputs, processes)
+                start, _ = next(marks)
+                end = next(at for at, done in marks if done == events)
+                status = Path(f"/proc/{processes[0].pid}/status").read_text()
+                peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) // 1024
+                print_row("worker", f"a backlog of {events:,}", peak, end - start)
+                with urllib.request.urlopen(f"http://127.0.0.1:{METRICS_PORT}/metrics") as response:
+                    metrics = response.read().decode()
+    stages = re.findall(r'stage_seconds_sum\{stage="(\w+)"\} (\S+)', metrics)
+    return {stage: round(1e6 * float(seconds) / events, 2) for stage, seconds in stages}
+
+
+def commands(track):
+    path = track.folder / "rows.csv"
+    table = pa.table(list(simulated_rows(CHUNK, WIDTH).T), feature_names(WIDTH))
+    for command, rows in [("score", 300_000), ("score", 3_200_000), ("backtest", 1_000_000)]:
+        pyarrow.csv.write_csv(pa.concat_tables([table] * (rows // CHUNK)), path)
+        arguments = ["-m", "ringfence", command, path, "--store", track.store(WIDTH)]
+        pinned = ["taskset", "-c", str(track.contender_core), sys.executable, *arguments]
+        start = time.perf_counter()
+        process = subprocess.Popen(pinned, stdout=subprocess.DEVNULL, cwd=track.folder)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        size = f"{rows:,} rows, {path.stat().st_size / 1e9:.2f} GB of CSV"
+        print_row(command, size, usage.ru_maxrss // 1024, time.perf_counter() - start)
+    return (track.folder / "backtest.html").stat().st_size // 1024
+
+
+def main():
+    parser = arguments(__doc__, data=False)
+    parser.add_argument("--broker", help="a broker that is already running")
+    print_header("Command", "Work", "Peak memory, MB", "Seconds")
+    with Track(parser.parse_args().broker) as track:
+        stages, report_size = worker(track), commands(track)
+    print(f"\nMicroseconds an event in each stage: {stages}. The report is {report_size} kB.")
+
+
+if __name__ == "__main__":
+    main()

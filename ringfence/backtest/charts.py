@@ -1,0 +1,138 @@
+"""The report's pictures, as data URLs. None of them holds a user's text but a version's name."""
+
+import base64
+import io
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ringfence.backtest.outcome import Outcome
+from ringfence.evaluation import Ranking
+from ringfence_schemas.batch import Matrix
+from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.detector.blueprint import Shape
+
+try:
+    from matplotlib import dates, image
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+except ImportError:
+    raise RingfenceError.missing_extra("the report", "plots") from None
+
+COLOURS = ("#c2410c", "#2563eb")
+GREY = "#94a3b8"
+BINS = 60
+
+Outcomes = Mapping[str, Outcome]
+"""By the name that the legend gives each."""
+
+
+def charts(outcomes: Outcomes) -> Iterator[tuple[str, str]]:
+    """Each chart's title and picture."""
+    drawings = {
+        "Alerts over time": _over_time,
+        "Scores against the threshold": _scores,
+        "Map of the codes": _map,
+    }
+    if all(each.recall is not None and not np.all(each.labels) for each in outcomes.values()):
+        drawings["Precision and recall"] = _precision_recall
+    for title, draw in drawings.items():
+        figure = Figure(figsize=(5.6, 3.1), layout="constrained")
+        axes = figure.subplots()
+        axes.spines[["top", "right"]].set_visible(False)
+        draw(axes, outcomes)
+        axes.legend(frameon=False, fontsize="small")
+        picture = io.BytesIO()
+        figure.savefig(picture, dpi=150, metadata={"Software": None})
+        yield title, _data_url(picture)
+
+
+def _over_time(axes: Axes, outcomes: Outcomes) -> None:
+    for (name, outcome), colour in zip(outcomes.items(), COLOURS, strict=False):
+        times = outcome.ts[outcome.ts > 0]
+        timed = 2 * len(times) > len(outcome.ts) and np.ptp(times) > 1000
+        x = (
+            dates.date2num(outcome.ts.astype("datetime64[ms]"))
+            if timed
+            else np.arange(len(outcome.ts))
+        )
+        # A stray time must not squeeze all the others into one bar.
+        low, high = np.quantile(x[outcome.ts > 0] if timed else x, [0.0005, 0.9995])
+        bins = np.histogram(x[outcome.flagged].clip(low, high), BINS, (low, high))
+        axes.stairs(*bins, fill=colour == COLOURS[0], color=colour, alpha=0.8, label=name)
+    if timed:
+        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=7))
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    axes.set(xlabel="Event time (UTC)" if timed else "Event number", ylabel="Alerts")
+    axes.locator_params("y", integer=True)
+
+
+def _scores(axes: Axes, outcomes: Outcomes) -> None:
+    threshold = -np.log10(_first(outcomes).detector.alert_rate)
+    top = max(threshold + 1, *(outcome.score.max() for outcome in outcomes.values()))
+    for (name, outcome), colour in zip(outcomes.items(), COLOURS, strict=False):
+        bins = np.histogram(outcome.score, BINS, (0, top))
+        axes.stairs(*bins, fill=colour == COLOURS[0], color=colour, alpha=0.8, label=name)
+    axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
+    axes.set(xlabel="Score", ylabel="Events", yscale="log", ylim=(0.5, None))
+
+
+def _map(axes: Axes, outcomes: Outcomes) -> None:
+    codes = _first(outcomes).codes
+    usual = (codes[False] if len(codes[False]) > 2 else np.concatenate([*codes.values()])).astype(
+        float
+    )
+    centre = usual.mean(axis=0)
+    directions = np.linalg.eigh((usual - centre).T @ (usual - centre))[1][:, :-3:-1]
+    spread = ((usual - centre) @ directions).std(axis=0) + 1e-9
+    for flagged, style in {False: (GREY, 4, "passed"), True: (COLOURS[0], 10, "flagged")}.items():
+        # Far alerts are drawn in, or the normal events would be a dot.
+        x, y = np.arcsinh((codes[flagged] - centre) @ directions / spread / 2).T
+        axes.scatter(
+            x, y, style[1], style[0], alpha=0.7, linewidths=0, label=f"{style[2]} (sample)"
+        )
+    axes.set(xticks=[], yticks=[], xlabel="First principal axis", ylabel="Second")
+
+
+def _precision_recall(axes: Axes, outcomes: Outcomes) -> None:
+    for (name, outcome), colour in zip(outcomes.items(), COLOURS, strict=False):
+        assert outcome.labels is not None
+        ranking = Ranking.of(outcome.labels, outcome.score)
+        _, steps = np.unique(ranking.caught, return_index=True)
+        label = f"{name}: average precision {ranking.average_precision:.2f}"
+        points = ranking.recall[steps], ranking.precision[steps]
+        axes.plot(
+            np.append(0, points[0]), np.append(points[1][0], points[1]), color=colour, label=label
+        )
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.03))
+
+
+def image_triple(observed: Matrix, expected: Matrix, shape: Shape) -> Sequence[str]:
+    """The input, its reconstruction and the error."""
+    channels = 3 if shape[0] == 3 else 1
+    seen, rebuilt = (
+        np.moveaxis(row.reshape(shape)[:channels], 0, -1).astype(float)
+        for row in (observed, expected)
+    )
+    seen = np.where(np.isnan(seen), rebuilt, seen)
+    low, high = min(seen.min(), rebuilt.min()), max(seen.max(), rebuilt.max())
+    seen, rebuilt = ((each - low) / (high - low or 1) for each in (seen, rebuilt))
+    urls = []
+    for pixels, colours in [
+        (seen, "gray"),
+        (rebuilt, "gray"),
+        (np.abs(seen - rebuilt).mean(-1, keepdims=True), "magma"),
+    ]:
+        picture = io.BytesIO()
+        pixels = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
+        image.imsave(picture, pixels, 0, 1, colours, "png", metadata={"Software": None})  # type: ignore[dict-item]
+        urls.append(_data_url(picture))
+    return urls
+
+
+def _first(outcomes: Outcomes) -> Outcome:
+    return next(iter(outcomes.values()))
+
+
+def _data_url(png: io.BytesIO) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

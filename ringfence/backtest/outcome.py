@@ -1,0 +1,104 @@
+"""One model's pass over a file."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ringfence.cases import Case, Cases
+from ringfence.evaluation import Numbers
+from ringfence.files import EventFile
+from ringfence_schemas.batch import Mask, Matrix
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.messages import Alert
+from ringfence_worker.detector.detector import Detector
+from ringfence_worker.scoring import Scored, score_records
+
+MAPPED_EVENTS = 4000
+MAPPED_ALERTS = 600
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A few numbers for each event, and the worst alert of each entity."""
+
+    detector: Detector
+    ts: Numbers
+    score: Numbers
+    flagged: Mask
+    labels: Mask | None
+    cases: list[Case]
+    refused: Counter[str]
+    codes: dict[bool, Matrix]
+    """A sample of the flagged events' codes, and of the others'."""
+
+    @property
+    def recall(self) -> float | None:
+        if self.labels is None or not self.labels.any():
+            return None
+        return float(self.flagged[self.labels].mean())
+
+    def only_here(self, other: "Outcome") -> list[Case]:
+        """The cases whose entities the other model does not flag."""
+        theirs = {str(case.worst.entity) for case in other.cases}
+        return [case for case in self.cases if str(case.worst.entity) not in theirs]
+
+
+def run_model(
+    events: EventFile,
+    detector: Detector,
+    banned: Collection[str] | None = None,
+    on_alerts: Callable[[Sequence[Alert]], object] = len,
+) -> Outcome:
+    """Events are labelled by `banned`, a set of entities, or else by the file if it can."""
+    columns, cases, refused = [], Cases(), Counter[str]()
+    samples = {False: _Reservoir(MAPPED_EVENTS), True: _Reservoir(MAPPED_ALERTS)}
+    for records in events.records(detector.layout):
+        scored = score_records(detector, records)
+        batch, scores, alerts = scored.batch, scored.scores, scored.alerts()
+        on_alerts(alerts)
+        cases.add(alerts)
+        refused.update(str(refusal.cause) for refusal in batch.refusals)
+        for kind, sample in samples.items():
+            sample.add(batch.features[scores.anomaly == kind])
+        columns.append(
+            (np.array(batch.ts, np.int64), scores.score, scores.anomaly, _among(scored, banned))
+        )
+    if not sum(len(ts) for ts, *_ in columns):
+        raise RingfenceError(f"no event of {events.name} could be scored: {dict(refused)}")
+    ts, score, flagged, listed = map(np.concatenate, zip(*columns, strict=True))
+    labels = _file_labels(events, detector, len(ts)) if banned is None else listed
+    codes = {kind: detector.embed(sample.rows) for kind, sample in samples.items()}
+    return Outcome(detector, ts, score, flagged, labels, cases.ranked(), refused, codes)
+
+
+def _among(scored: Scored, banned: Collection[str] | None) -> Mask:
+    return np.array(
+        [str(e) in banned for e in scored.batch.entities] if banned is not None else [], bool
+    )
+
+
+def _file_labels(events: EventFile, detector: Detector, count: int) -> Mask | None:
+    if not events.has_labels(detector.layout):
+        return None
+    labels = np.concatenate([labels for _, labels in events.labelled(detector.layout)])
+    if len(labels) != count:
+        raise RingfenceError("some labelled rows are no valid events: look for overlong ids")
+    return labels
+
+
+class _Reservoir:
+    """A fair sample of rows."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._rng = np.random.default_rng(0)
+        self._ranks = np.empty(0)
+
+    def add(self, rows: Matrix) -> None:
+        pool = np.concatenate([self.rows, rows]) if len(self._ranks) else rows
+        ranks = np.append(self._ranks, self._rng.random(len(rows)))
+        kept = np.argsort(ranks)[: self._size]
+        self.rows: Matrix = pool[kept]
+        self._ranks = ranks[kept]

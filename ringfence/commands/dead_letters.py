@@ -1,0 +1,127 @@
+"""Lists dead letters, or sends them to the input topic again."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from ringfence.display import printable
+from ringfence_schemas.dead_letters import PREFIX
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Record, Records
+from ringfence_worker.kafka import Client, connect
+from ringfence_worker.kafka.reading import read_topic
+from ringfence_worker.settings import Settings
+
+
+class Letter(NamedTuple):
+    record: Record
+    facts: dict[str, str]
+    """Ringfence's headers, without their prefix."""
+
+    @property
+    def source(self) -> str:
+        return ":".join(self.facts.get(name, "?") for name in ("topic", "partition", "offset"))
+
+
+def run(settings: Settings, action: str, cause: str | None, since: int, until: int | None) -> None:
+    client = connect(settings.connection)
+    until = until or int(1000 * time.time())
+    letters = _letters(read_topic(client, settings.dead_letter_topic, since, until), cause)
+    if action == "list":
+        for letter in letters:
+            print(_describe(letter))
+    else:
+        sent, skipped = _resend(client, settings.input_topic, letters)
+        print(f"Sent {sent:,} to {settings.input_topic} again, and skipped {skipped:,}.")
+        print(f"To leave these out next time: --since {_moment(until)}")
+
+
+def _letters(chunks: Iterable[Records], cause: str | None) -> Iterator[Letter]:
+    """Each once, though a crash may have published it twice."""
+    seen = set()
+    for records in chunks:
+        for record in records:
+            facts = {
+                name.removeprefix(PREFIX): (value or b"").decode(errors="replace")
+                for name, value in record.headers or ()
+                if name.startswith(PREFIX)
+            }
+            letter = Letter(record, facts)
+            identity = letter.source, facts.get("cause")
+            if identity not in seen and cause in (None, facts.get("cause")):
+                seen.add(identity)
+                yield letter
+
+
+def _describe(letter: Letter) -> str:
+    facts = letter.facts
+    columns = [
+        _moment(letter.record.timestamp),
+        letter.source,
+        facts.get("cause", "?"),
+        facts.get("detail"),
+        "row-count" in facts and f"(refused rows: {facts['row-count']})",
+        "truncated" in facts and "(truncated)",
+    ]
+    return "  ".join(printable(column) for column in columns if column)
+
+
+def _resend(client: Client, topic: str, letters: Iterable[Letter]) -> tuple[int, int]:
+    sent = skipped = 0
+    with closing(client.producer()) as producer:
+        for letter in letters:
+            try:
+                value = _unscored_part(letter, topic)
+            except RingfenceError as reason:
+                print(f"Skipped {printable(letter.source)}: {reason}")
+                skipped += 1
+                continue
+            headers: Headers = [(REPLAY_HEADER, b"true")] if "replay" in letter.facts else []
+            producer.send(Outgoing(topic, [letter.record.key], [value], [headers]))
+            sent += 1
+        producer.confirm()
+    return sent, skipped
+
+
+def _unscored_part(letter: Letter, topic: str) -> bytes | None:
+    facts, value = letter.facts, letter.record.value
+    if facts.get("topic") != topic:
+        raise RingfenceError(f"it did not come from {topic}")
+    if "truncated" in facts:
+        raise RingfenceError("the letter holds only the start of the record")
+    if "rows" not in facts:
+        return value
+    try:
+        rows = [int(row) for row in facts["rows"].split(",")]
+        if len(rows) < int(facts["row-count"]):
+            raise RingfenceError("the letter lists only some of the block's refused rows")
+        return _block_of(rows, value or b"", letter.source)
+    except (msgspec.DecodeError, ValueError, LookupError, TypeError):
+        raise RingfenceError("the letter's rows are not those of its block") from None
+
+
+def _block_of(rows: list[int], value: bytes, source: str) -> bytes:
+    """The block with only these rows, since its others were scored. They keep their ids."""
+    block = msgspec.msgpack.decode(value, type=dict)
+    features = block["features"]
+    columns = {n: block[n] for n in ("ids", "entities", "ts") if isinstance(block.get(n), list)}
+    if block.get("names"):
+        size = 4 * len(block["names"])
+    elif columns:
+        size = len(features) // len(next(iter(columns.values())))
+    else:
+        raise RingfenceError("the block has no names or columns to tell its rows apart")
+    block |= {name: [column[row] for row in rows] for name, column in columns.items()}
+    block["features"] = b"".join(features[row * size : (row + 1) * size] for row in rows)
+    ids = zip(block.get("ids") or [None] * len(rows), rows, strict=True)
+    block["ids"] = [f"{source}:{row}" if given is None else given for given, row in ids]
+    return msgspec.msgpack.encode(block)
+
+
+def _moment(milliseconds: int) -> str:
+    moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    return moment.replace(tzinfo=None).isoformat(timespec="milliseconds")

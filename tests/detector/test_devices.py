@@ -1,0 +1,58 @@
+"""`make gpu` runs these on a GPU. Without one, what a CPU can show is still checked."""
+
+import numpy as np
+import pytest
+import torch
+
+import ringfence
+from ringfence.demo import digits, game
+from ringfence_trainer import PRESETS
+from ringfence_worker.detector.calibration import Calibration
+from ringfence_worker.detector.inference import run_in_slices
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+CPU = torch.device("cpu")
+
+
+def assert_same_alerts(first, second, rate=0.001):
+    np.testing.assert_allclose(first.score, second.score, rtol=2e-3, atol=2e-3)
+    clear = np.abs(first.score + np.log10(rate)) > 0.01
+    assert (first.anomaly == second.anomaly)[clear].all()
+
+
+def test_out_of_memory_splits_the_batch(rng):
+    def cramped(rows):
+        if len(rows) > 100:
+            raise torch.OutOfMemoryError
+        return 2 * rows
+
+    rows = rng.random((3000, 4), np.float32)
+    np.testing.assert_array_equal(run_in_slices(cramped, rows, CPU), 2 * rows)
+
+
+def test_calibration_gives_the_same_scores_on_tensors(rng):
+    calibration, raw = Calibration.fit(list(rng.normal(size=(2, 5000)))), rng.normal(0, 9, (2, 999))
+    on_tensors = calibration.on(CPU)(list(torch.tensor(raw)))
+    np.testing.assert_allclose(on_tensors, calibration(list(raw)), rtol=1e-9)
+
+
+@needs_gpu
+@pytest.mark.parametrize("trained_on", ["cpu", "cuda"])
+def test_a_model_gives_the_same_alerts_on_either_device(trained_on, rng, bots):
+    ringfence.fit(game.players(10_000, rng), bots, device=trained_on).save("models")
+    rows = np.concatenate([bots, game.players(500_000, rng)])
+    on_cpu, *others = (ringfence.load("models", device=name) for name in ("cpu", "cuda", "auto"))
+    for other in others:
+        for count in (1, 1000, len(rows)):
+            assert_same_alerts(on_cpu.score(rows[:count]), other.score(rows[:count]))
+        assert other.score(bots).anomaly.all()
+        assert other.explain(bots)[0][0].feature == on_cpu.explain(bots)[0][0].feature
+
+
+@needs_gpu
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_trains_on_a_gpu_and_serves_on_a_cpu(preset):
+    ones = digits.handwritten_ones()
+    detector = ringfence.fit(ones[:1000], shape=digits.SHAPE, preset=preset, device="cuda")
+    detector.save("models")
+    assert_same_alerts(detector.score(ones), ringfence.load("models", device="cpu").score(ones))

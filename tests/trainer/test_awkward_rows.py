@@ -1,0 +1,79 @@
+"""Real profiles either train sensibly or get a clear message."""
+
+import numpy as np
+import pytest
+
+import ringfence
+
+
+def spoiled(rows, value, share, rng):
+    return np.where(rng.random(rows.shape) < share, value, rows)
+
+
+KINDS = {
+    "heavy tails": lambda rng, n: rng.pareto(1.2, (n, 6)),
+    "zero-heavy counts": lambda rng, n: rng.poisson(20, (n, 6)) * (rng.random((n, 6)) < 0.05),
+    "duplicates": lambda rng, n: np.eye(6)[rng.integers(6, size=n)],
+    "missing values": lambda rng, n: spoiled(rng.normal(size=(n, 6)), np.nan, 0.1, rng),
+    "an empty column": lambda rng, n: rng.normal(size=(n, 6)) * [1, 1, 1, 1, 1, np.nan],
+    "one feature": lambda rng, n: rng.normal(size=(n, 1)),
+    "vast and tiny units": lambda rng, n: rng.normal(size=(n, 3)) * [1, 1e20, 1e-20],
+}
+
+
+@pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
+def test_normal_rows_pass_and_an_extreme_one_alerts(make, rng):
+    detector = ringfence.fit(make(rng, 3000), alert_rate=0.01)
+    fresh = make(rng, 5000).astype(float)
+    assert detector.score(fresh).anomaly.mean() < 0.025
+    fresh[:, 0] = 1e9
+    assert detector.score(fresh).anomaly.all()
+
+
+def test_infinities_and_an_absurd_value_in_training_do_not_raise_the_threshold(rng):
+    rows = spoiled(rng.normal(size=(600, 4)), np.inf, 0.02, rng)
+    rows[:2, 0] = 1e30
+    result = ringfence.fit(rows, alert_rate=0.05).score([[8, 0, 0, 0], [np.inf, 0, 0, 0], [0] * 4])
+    assert result.anomaly.tolist() == [True, True, False]
+
+
+def test_a_constant_feature_alerts_when_it_moves_and_not_when_it_rounds(rng):
+    def rows(constants):
+        return np.column_stack(
+            [np.random.default_rng(1).normal(size=(3000, 4)), [constants] * 3000]
+        )
+
+    detector = ringfence.fit(rows([0, 1000]), alert_rate=0.01)
+    assert detector.score(rows([1e-7, 1000.0001])).anomaly.mean() < 0.02
+    assert detector.score(rows([0.1, 1000])).anomaly.all()
+    assert detector.score(rows([0, 1010])).anomaly.all()
+
+
+def test_4096_features(rng):
+    rows = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 4096))
+    detector = ringfence.fit(rows[:250], alert_rate=0.05)
+    assert detector.score(rows[250:]).anomaly.mean() < 0.3
+    assert detector.score(3 * rng.normal(size=(5, 4096))).anomaly.all()
+
+
+def test_twenty_rows_train_with_a_warning(rng):
+    with pytest.warns(UserWarning, match="4 calibration rows are too few.*needs 1,000"):
+        detector = ringfence.fit(rng.normal(size=(20, 3)))
+    assert detector.score([[1e4, 0, 0], [0, 0, 0]]).anomaly.tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (np.eye(19), {}, "at least 20"),
+        (np.ones((50, 3)), {}, "all the same"),
+        ([["a", "b"]] * 30, {}, "must be numbers"),
+        (np.eye(30), {"shape": (1, 5, 5)}, "channels, height and width of 30"),
+        (np.eye(30), {"feature_names": ["a"] * 30}, "30 features are named 'a'"),
+        (np.eye(30), {"feature_names": ["a"]}, "have 30 features"),
+        (np.eye(30), {"preset": "best"}, "no preset 'best'"),
+    ],
+)
+def test_what_cannot_be_learned_is_named(rows, options, message):
+    with pytest.raises(ringfence.RingfenceError, match=message):
+        ringfence.fit(rows, **options)

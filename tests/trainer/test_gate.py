@@ -1,0 +1,82 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ringfence
+from ringfence.demo import game
+from ringfence_schemas.batch import Batch, Refusal
+from ringfence_schemas.errors import Cause
+from ringfence_trainer.gate import Trial, judge
+from ringfence_trainer.sampling import take_sample
+from ringfence_worker.detector.calibration import Calibration
+
+
+def batch_of(rows, entities=None, refusals=()):
+    numbers = list(range(len(rows)))
+    return Batch(rows, numbers, entities or numbers, numbers, numbers, numbers, list(refusals))
+
+
+def sample_of(*batches):
+    return take_sample(batches, batches[0].features.shape[1], 0, lambda b: np.ones(len(b), bool))
+
+
+@pytest.fixture
+def trial(detector, rng):
+    rows, model = game.players(10_000, rng), detector.model
+    sample, census = sample_of(batch_of(rows))
+    return Trial(model, model, model.reference, sample, rows, rows[:0], census)
+
+
+def failures(trial, **changes):
+    return [check.name for check in judge(replace(trial, **changes)) if not check.passed]
+
+
+def test_an_equal_model_passes(trial):
+    assert failures(trial) == []
+
+
+def test_a_wrong_alert_rate_fails(trial):
+    (curve,) = trial.candidate.calibration.curves
+    jumpy = replace(trial.candidate, calibration=Calibration([replace(curve, raw=curve.raw - 2)]))
+    assert failures(trial, candidate=jumpy) == ["alert rate"]
+
+
+def test_lost_recall_fails(trial, rng):
+    known = game.profiles(game.BOTS["macro"], 5000, rng)
+    fooled = ringfence.fit(np.concatenate([trial.unseen, known]), feature_names=game.FEATURES)
+    assert "recall" in failures(trial, candidate=fooled.model, known=known[:50])
+
+
+def test_being_unable_to_read_the_newest_traffic_fails(trial):
+    late = [Refusal(20_000 + n, None, Cause.WRONG_WIDTH, "15 features") for n in range(800)]
+    _, census = sample_of(batch_of(trial.unseen, refusals=late))
+    assert failures(trial, census=census) == ["reads current traffic"]
+
+
+def test_an_entity_is_capped_and_stays_on_one_side(rng):
+    entities = [*range(3000), *range(3000), *["busy"] * 3000]
+    sample, _ = sample_of(batch_of(rng.random((9000, 2), np.float32), entities))
+    assert len(sample) == 6000 + 4
+    held_out, training = sample.split(0.3)
+    assert not set(held_out.entities) & set(training.entities)
+    assert len(held_out) / len(sample) == pytest.approx(0.3, abs=0.03)
+
+
+def test_ten_times_the_traffic_takes_the_same_memory():
+    def peak(batches):
+        def traffic():
+            for n in range(batches):
+                yield batch_of(
+                    np.ones((20_000, 32), np.float32), list(range(20_000 * n, 20_000 * (n + 1)))
+                )
+
+        tracemalloc.start()
+        sample, _ = take_sample(traffic(), 32, 0, lambda batch: np.ones(len(batch), bool))
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert len(sample) == 150_000
+        return most
+
+    assert peak(120) < 1.2 * peak(12)

@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ringfence.demo import game
+from ringfence.files.ban_list import read_ban_list
+from ringfence_schemas import encode_event
+from ringfence_worker.store import Store
+from tests.harness import events, run
+
+
+def rows_of_refit(store, outcome):
+    assert outcome.code in (0, 3), outcome.err
+    store = Store(store)
+    newest = max(map(store.manifest, store.versions()), key=lambda manifest: manifest.created)
+    return newest.training.rows
+
+
+def test_verdicts_from_the_command_and_the_topic_outlive_their_events(
+    stream, detector, players, bots
+):
+    settings = stream.settings
+    detector.save(settings.store)
+    stream.publish([*events(players), *events(bots[:3], "bot")])
+    stream.work(1003)
+    ids = {alert.entity: alert.alert_id for alert in stream.alerts()}
+    assert stream.run("label", "anomalous", "--alert", ids["bot0"]).code == 0
+    assert stream.run("label", "anomalous", "e5").code == 0
+    assert "no alert 'typo'" in stream.run("label", "anomalous", "--alert", "typo").err
+    by_hand = [json.dumps({"label": "anomalous", "alert_id": ids["bot1"]}).encode(), b"junk"]
+    stream.publish(
+        [*by_hand, b'{"label": "anomalous"}'], [None, None, b"bot2"], topic=settings.feedback_topic
+    )
+    rows = rows_of_refit(settings.store, stream.run("train"))
+    assert (rows["known_anomalies"], rows["excluded"]) == (4, 4)
+
+    np.save("later.npy", players)
+    without_kafka = ["train", "--from", "later.npy", "--store", settings.store]
+    assert rows_of_refit(settings.store, run(*without_kafka))["known_anomalies"] == 4
+    stream.run("label", "normal", "bot0")
+    assert rows_of_refit(settings.store, run(*without_kafka))["known_anomalies"] == 3
+
+
+def test_an_incident_is_left_out_until_it_is_withdrawn(one_stream, players):
+    noon = 1_798_804_800_000
+    one_stream.publish(
+        [encode_event(row, id=n, ts=noon + 1000 * n) for n, row in enumerate(players)]
+    )
+    period = ["--since", "2027-01-01T12:00", "--until", "2027-01-01T12:05"]
+    for verdict, excluded in [("incident", 300), ("normal", 0)]:
+        assert one_stream.run("label", verdict, *period).code == 0
+        assert (
+            rows_of_refit(one_stream.settings.store, one_stream.run("train"))["excluded"]
+            == excluded
+        )
+
+
+def test_a_ban_list_works_on_files_with_no_broker(players, bots):
+    frame = pd.DataFrame(np.concatenate([bots, players]), columns=game.FEATURES)
+    frame.rename_axis("player").to_csv("day.csv")
+    Path("bans.txt").write_text("0\n1\n2\nstranger\n")
+    outcome = run("label", "anomalous", "--from", "bans.txt", "--events", "day.csv")
+    assert "No events were found yet for 1: stranger" in outcome.out
+    rows = rows_of_refit("models", run("train", "--from", "day.csv"))
+    assert (rows["known_anomalies"], rows["lookalikes"]) == (3, 17)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a\r\n\r\n007\r\n",
+        "\ufeffPlayer ID\na\n007\n",
+        "Bans, January\n\nid;reason;account\n1;bot;a\n2;spam, lots;007\n",
+        "entity,banned\na,yes\nb,no\n007,1\n",
+    ],
+)
+def test_a_ban_list_as_people_save_it(content):
+    Path("bans.csv").write_text(content, newline="")
+    assert read_ban_list(Path("bans.csv")) == ["a", "007"]
+
+
+def test_a_verdict_of_normal_lets_a_new_crowd_be_learned(detector, rng):
+    newcomers = game.profiles(game.BOTS["spammer"], 100, rng)
+    rows = np.concatenate([newcomers, game.players(10_000, rng)])
+    pd.DataFrame(rows, columns=game.FEATURES).to_csv("day.csv", index=False)
+    detector.save("models")
+    assert rows_of_refit("models", run("train", "--from", "day.csv"))["new_crowds"] > 90
+    run("label", "normal", *range(10), "--events", "day.csv")
+    assert rows_of_refit("models", run("train", "--from", "day.csv"))["new_crowds"] < 30

@@ -1,0 +1,64 @@
+from datetime import timedelta
+
+import pytest
+
+from ringfence_schemas import encode_event
+from ringfence_worker import cooldown
+from ringfence_worker.scoring import score_records
+from tests.harness import records_of
+
+MINUTE = 60_000
+REPLAY = [("ringfence-replay", b"true")]
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_repeats_are_folded_by_event_time_across_restarts(
+    stream, broker, detector, bots, exactly_once
+):
+    if exactly_once and broker.why_embedded:
+        pytest.skip("the embedded broker does not keep a transaction's offsets")
+    detector.save(stream.settings.store)
+
+    def work(*minutes, headers=None):
+        values = [encode_event(bots[0], ts=minute * MINUTE) for minute in minutes]
+        stream.publish(values, [b"bot"] * len(values), [headers] * len(values))
+        stream.work(len(values), cooldown="10m", exactly_once=exactly_once)
+
+    work(1, 2, 3)
+    work(4, 4, headers=REPLAY)
+    work(5, 11, 12, 30)
+    found = [(alert.ts // MINUTE, alert.repeats, alert.replay) for alert in stream.alerts()]
+    assert found == [(1, 0, False), (4, 0, True), (4, 0, True), (11, 3, False), (30, 1, False)]
+    assert sum(result.anomaly for result in stream.results()) == 9
+
+
+@pytest.fixture
+def fold(one_stream, detector, bots):
+    """Two workers' cooldowns over one state topic."""
+    settings = one_stream.settings
+    one_stream.publish([], topic=settings.cooldown_topic)
+    workers = [cooldown.Cooldowns(one_stream.client, settings, timedelta(minutes=10)) for _ in "ab"]
+
+    def fold(worker, assignment, first_offset, *sightings):
+        records = records_of(
+            *(encode_event(bots[0], entity=e, ts=m * MINUTE) for e, m in sightings)
+        )
+        records.offsets = [first_offset + n for n in range(len(records))]
+        alerts = workers[worker].fold(score_records(detector.model, records).alerts(), assignment)
+        topic, keys, values, _ = workers[worker].changes()
+        one_stream.publish(values, keys, topic=topic)
+        return [(alert.entity, alert.repeats) for alert in alerts]
+
+    return fold
+
+
+def test_the_state_follows_a_partition_and_a_redelivery_is_not_counted_twice(fold):
+    assert fold(0, "first", 0, ("x", 1), ("x", 2)) == [("x", 0)]
+    assert fold(1, "moved", 1, ("x", 2), ("x", 3)) == []
+    assert fold(0, "moved back", 3, ("x", 20)) == [("x", 2)]
+
+
+def test_past_its_bound_it_forgets_the_stalest_entity_and_alerts_again(fold, monkeypatch):
+    monkeypatch.setattr(cooldown, "MOST_ENTITIES", 2)
+    alerts = fold(0, "first", 0, ("x", 1), ("y", 1), ("z", 1), ("z", 2), ("x", 2))
+    assert [entity for entity, _ in alerts] == ["x", "y", "z", "x"]
