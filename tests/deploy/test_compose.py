@@ -5,6 +5,7 @@ import math
 import re
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -88,6 +89,10 @@ def query(program, demo, tmp_path_factory):
         with urlopen(f"http://{address}/api/v1/query?{urlencode({'query': expression})}") as reply:
             return [float(series["value"][1]) for series in json.load(reply)["data"]["result"]]
 
+    def ask_again(expression):
+        """A scrape may fall in the instant when the worker is rewriting a labelled gauge."""
+        return ask(expression) or time.sleep(3) or ask(expression)
+
     def sees_traffic():
         with suppress(OSError):
             return ask("rate(ringfence_events_total[1m]) > 0 and on () ringfence_lag_records")
@@ -97,7 +102,7 @@ def query(program, demo, tmp_path_factory):
     with subprocess.Popen(command, cwd=folder) as server:
         try:
             until(sees_traffic)
-            yield ask
+            yield ask_again
         finally:
             server.kill()
 
