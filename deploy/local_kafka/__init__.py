@@ -2,18 +2,22 @@
 
 import hashlib
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 CLUSTER_ID = "cmluZ2ZlbmNlLWxvY2FsIQ"
-START_SECONDS = 90
+START_SECONDS = 180
+FULL_SPEED = ("-Xmx1g",)
+FRUGAL = ("-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+"""For several programs on a small machine: less memory, and less compiling at the start."""
 
 
 class KafkaUnavailableError(Exception):
@@ -36,55 +40,99 @@ def jars() -> Path:
     return folder
 
 
-def java(main_class: str, *arguments: str) -> list[str]:
+def java(main_class: str, *arguments: str, options: Sequence[str] = FRUGAL) -> list[str]:
     """The command that runs one of Kafka's programs."""
-    options = ["-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    return ["java", *options, "-cp", f"{jars()}/*", main_class, *arguments]
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    return ["java", *options, quiet, "-cp", f"{jars()}/*", main_class, *arguments]
+
+
+class Node:
+    """One broker, which keeps its port and its data from one start to the next."""
+
+    def __init__(
+        self, folder: Path, port: int, properties: Mapping[str, object], options: Sequence[str]
+    ) -> None:
+        self.address = f"127.0.0.1:{port}"
+        self._port = port
+        self._log, config = folder / "broker.log", folder / "server.properties"
+        self._command = java("kafka.Kafka", f"{config}", options=options)
+        self._jvm: subprocess.Popen[bytes] | None = None
+        folder.mkdir()
+        properties = {"log.dirs": folder / "data", **properties}
+        config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        formatting = java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", f"{config}")
+        _run("Kafka could not format its storage", formatting)
+
+    def start(self) -> None:
+        with self._log.open("a") as log:
+            self._jvm = subprocess.Popen(self._command, stdout=log, stderr=log)
+
+    def await_port(self) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while self._jvm and self._jvm.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self._port)) == 0:
+                    return
+            time.sleep(0.2)
+        raise KafkaUnavailableError(f"Kafka did not start:\n{self._log.read_text()[-10_000:]}")
+
+    def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
+        if self._jvm:
+            self._jvm.send_signal(how)
+            self._jvm.wait()
 
 
 @contextmanager
 def local_kafka(port: int = 0, overrides: Mapping[str, object] = {}) -> Iterator[str]:
     """Run one empty broker in KRaft mode, and yield its address."""
-    port = _claim(port)
-    with tempfile.TemporaryDirectory(prefix="ringfence-kafka-") as folder:
-        config, log = Path(folder, "server.properties"), Path(folder, "broker.log")
-        properties = {**_properties(port, Path(folder, "data")), **overrides}
-        config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        storage_tool = java(
-            "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", f"{config}"
-        )
-        _run("Kafka could not format its storage", storage_tool)
-        with (
-            log.open("w") as output,
-            subprocess.Popen(java("kafka.Kafka", f"{config}"), stdout=output, stderr=output) as jvm,
-        ):
-            try:
-                _await_port(port, jvm, log)
-                yield f"127.0.0.1:{port}"
-            finally:
-                jvm.kill()
+    with local_cluster([port], overrides, FULL_SPEED) as (node,):
+        yield node.address
 
 
-def _properties(port: int, data: Path) -> dict[str, object]:
-    controller = f"127.0.0.1:{_claim(0)}"
+@contextmanager
+def local_cluster(
+    ports: Sequence[int], overrides: Mapping[str, object] = {}, options: Sequence[str] = FRUGAL
+) -> Iterator[list[Node]]:
+    """Run a broker on each port. A node's id is its place in the list, and all hold every topic."""
+    ports = [free_port(port) for port in ports]
+    controllers = [f"127.0.0.1:{free_port()}" for _ in ports]
+    with tempfile.TemporaryDirectory(prefix="ringfence-kafka-") as folder, ExitStack() as running:
+        nodes = []
+        for n, port in enumerate(ports):
+            properties = {**_properties(n, port, controllers), **overrides}
+            properties["listeners"] = f"{properties['listeners']},CONTROLLER://{controllers[n]}"
+            nodes.append(Node(Path(folder, f"{n}"), port, properties, options))
+        for node in nodes:
+            running.callback(node.stop)
+            node.start()
+        for node in nodes:
+            node.await_port()
+        yield nodes
+
+
+def _properties(node: int, port: int, controllers: Sequence[str]) -> dict[str, object]:
+    replicas = len(controllers)
+    majority = replicas // 2 + 1
     return {
-        "node.id": 1,
+        "node.id": node,
         "process.roles": "broker,controller",
-        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controller}",
+        "listeners": f"PLAINTEXT://127.0.0.1:{port}",
         "controller.listener.names": "CONTROLLER",
-        "controller.quorum.voters": f"1@{controller}",
-        "log.dirs": data,
+        "controller.quorum.voters": ",".join(f"{n}@{at}" for n, at in enumerate(controllers)),
         "num.partitions": 4,
+        "default.replication.factor": replicas,
+        "min.insync.replicas": majority,
         "group.initial.rebalance.delay.ms": 0,
+        "log.cleaner.dedupe.buffer.size": 2**23,
         "offsets.topic.num.partitions": 1,
-        "offsets.topic.replication.factor": 1,
+        "offsets.topic.replication.factor": replicas,
         "transaction.state.log.num.partitions": 1,
-        "transaction.state.log.replication.factor": 1,
-        "transaction.state.log.min.isr": 1,
+        "transaction.state.log.replication.factor": replicas,
+        "transaction.state.log.min.isr": majority,
     }
 
 
-def _claim(port: int) -> int:
+def free_port(port: int = 0) -> int:
     """Check that a port is free. Port 0 stands for any free one."""
     try:
         with socket.create_server(("127.0.0.1", port)) as server:
@@ -97,13 +145,3 @@ def _run(failure: str, command: list[str]) -> None:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise KafkaUnavailableError(f"{failure}:\n{done.stdout}{done.stderr}")
-
-
-def _await_port(port: int, jvm: subprocess.Popen[bytes], log: Path) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    while jvm.poll() is None and time.monotonic() < deadline:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.2)
-    raise KafkaUnavailableError(f"Kafka did not start:\n{log.read_text()}")
