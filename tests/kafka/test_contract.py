@@ -5,10 +5,12 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewPartitions
+from kafka import KafkaProducer
 from kafka.partitioner import murmur2
 
 from ringfence_schemas.records import Outgoing
-from ringfence_worker.kafka import KafkaError
+from ringfence_worker.kafka import KafkaError, confluent, pure
 from ringfence_worker.kafka.reading import read_topic
 from tests.harness import until
 
@@ -89,3 +91,61 @@ def test_a_rejected_record_fails_the_confirmation(stream):
 def test_a_missing_topic_is_named(stream):
     with pytest.raises(KafkaError, match="no-such-topic does not exist"):
         stream.read("no-such-topic")
+
+
+@pytest.mark.usefixtures("real_kafka")
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_compressed_records_are_read(stream, codec):
+    """Java and librdkafka frame snappy differently, so each of them compresses one topic."""
+    by_java, by_librdkafka = stream.settings.input_topic, stream.settings.scores_topic
+    value = b"compressible " * 10_000
+    stream.create(by_java, {"compression.type": codec})
+    stream.create(by_librdkafka, {"max.message.bytes": "20000"})
+    producer = Producer(
+        {"bootstrap.servers": stream.values["bootstrap_servers"], "compression.type": codec}
+    )
+    producer.produce(by_librdkafka, value)
+    producer.flush()
+    stream.publish([value])
+    assert [r.value for topic in (by_java, by_librdkafka) for r in stream.read(topic)] == [
+        value
+    ] * 2
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_a_header_name_that_is_not_utf8_stops_nothing(stream):
+    class Garbled(str):
+        def encode(self, *_):
+            return b"\xff\xfe"
+
+    topic, sound = stream.settings.input_topic, [("name", b"value")]
+    stream.create(topic)
+    with closing(KafkaProducer(bootstrap_servers=stream.values["bootstrap_servers"])) as producer:
+        for n, headers in enumerate([sound, [(Garbled("??"), b"")], sound]):
+            producer.send(topic, b"%d" % n, b"k", headers)
+        producer.flush()
+    first, second, third = stream.read(topic)
+    assert (first.value, second.value, third.value) == (b"0", b"1", b"2")
+    assert first.headers == third.headers == sound
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_a_new_partition_is_read_even_if_the_rejoin_outlasts_a_poll(stream, monkeypatch):
+    for module in (confluent, pure):
+        monkeypatch.setattr(module, "METADATA_SECONDS", 1)
+    topic, config = (
+        stream.settings.input_topic,
+        {"bootstrap.servers": stream.values["bootstrap_servers"]},
+    )
+    stream.publish([b"old"])
+    with closing(stream.client.consumer(topic, stream.settings.group_id)) as consumer:
+        consumer.subscribe()
+        assert consumer.commit(until(lambda: consumer.poll(1, 0.2)).next_offsets())
+        admin, before = AdminClient(config), consumer.rebalances
+        admin.create_partitions([NewPartitions(topic, 5)])[topic].result()
+        until(lambda: consumer.poll(1, 0) or consumer.rebalances > before)
+        time.sleep(1)
+        producer = Producer(config)
+        producer.produce(topic, b"new", partition=4)
+        producer.flush()
+        assert until(lambda: consumer.poll(1, 0.2)).values == [b"new"]

@@ -143,8 +143,8 @@ class Settings(BaseSettings):
         if len(set(self.topics)) < len(self.topics):
             raise ValueError("each of the topic settings needs a topic of its own")
         # Credentials that were silently left unused would leave the connection unsecured.
-        sasl = self.sasl_username and (self.sasl_password or self.sasl_password_file)
-        if bool(sasl) != ("SASL" in self.security_protocol) or (self.sasl_username and not sasl):
+        password = self.sasl_password or self.sasl_password_file
+        if not bool(self.sasl_username) == bool(password) == ("SASL" in self.security_protocol):
             raise ValueError("a SASL user, a password and a SASL_* security protocol go together")
         if (self.ssl_ca_file or self.ssl_certificate_file) and "SSL" not in self.security_protocol:
             raise ValueError("certificates need the security protocol SSL or SASL_SSL")

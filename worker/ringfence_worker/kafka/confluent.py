@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import confluent_kafka as ck
@@ -12,46 +12,25 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from ringfence_schemas.records import Outgoing, Records
+from ringfence_worker.kafka.confluent_support import doing, headers_of, is_permanent
 from ringfence_worker.kafka.connection import Connection
+from ringfence_worker.kafka.deadline import within
 from ringfence_worker.kafka.interface import (
     MAX_REQUEST_BYTES,
+    METADATA_SECONDS,
     REQUEST_SECONDS,
     KafkaError,
-    RefusedByKafkaError,
 )
 
 log = logging.getLogger("librdkafka")
 
+PURGED = {ck.KafkaError._PURGE_QUEUE, ck.KafkaError._PURGE_INFLIGHT}
 REBALANCED = {
     ck.KafkaError.ILLEGAL_GENERATION,
     ck.KafkaError.REBALANCE_IN_PROGRESS,
     ck.KafkaError.UNKNOWN_MEMBER_ID,
     ck.KafkaError._ASSIGNMENT_LOST,
 }
-PERMANENT = {
-    ck.KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    ck.KafkaError.GROUP_AUTHORIZATION_FAILED,
-    ck.KafkaError.INVALID_RECORD,
-    ck.KafkaError.INVALID_SESSION_TIMEOUT,
-    ck.KafkaError.INVALID_TRANSACTION_TIMEOUT,
-    ck.KafkaError.MSG_SIZE_TOO_LARGE,
-    ck.KafkaError.RECORD_LIST_TOO_LARGE,
-    ck.KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    ck.KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-    ck.KafkaError._AUTHENTICATION,
-    ck.KafkaError._INVALID_ARG,
-    ck.KafkaError._SSL,
-}
-
-
-@contextmanager
-def _doing(action: str) -> Iterator[None]:
-    try:
-        yield
-    except ck.KafkaException as exception:
-        error = exception.args[0]
-        kind = RefusedByKafkaError if error.code() in PERMANENT else KafkaError
-        raise kind(f"could not {action}: {error.str()}") from None
 
 
 class ConfluentClient:
@@ -78,7 +57,7 @@ class ConfluentClient:
     def topics(self) -> set[str]:
         reported: list[ck.KafkaError] = []
         deadline = time.monotonic() + REQUEST_SECONDS
-        with _doing(f"reach Kafka at {self._connection.bootstrap_servers}"):
+        with doing(f"reach Kafka at {self._connection.bootstrap_servers}"):
             admin = AdminClient(self._config({"error_cb": reported.append}))
             while True:
                 try:
@@ -87,13 +66,13 @@ class ConfluentClient:
                     # A wrong password is told only to the callback, while the request times out.
                     admin.poll(0)
                     for error in reported:
-                        if error.code() in PERMANENT:
+                        if is_permanent(error):
                             raise ck.KafkaException(error) from None
                     if time.monotonic() > deadline:
                         raise
 
     def create(self, topic: str) -> None:
-        with _doing(f"create the topic {topic}"):
+        with doing(f"create the topic {topic}"):
             admin = AdminClient(self._config({}))
             # Asking after a topic creates it on some brokers, and is the embedded one's only way.
             if admin.list_topics(topic, REQUEST_SECONDS).topics[topic].error:
@@ -111,11 +90,12 @@ class ConfluentClient:
             "isolation.level": "read_committed",
             "session.timeout.ms": session_ms,
             "heartbeat.interval.ms": min(session_ms // 3, 1000),
+            "topic.metadata.refresh.interval.ms": 1000 * METADATA_SECONDS,
             "fetch.wait.max.ms": 100,
             # The default rests for a second whenever a backlog has filled the local queue.
             "fetch.queue.backoff.ms": 10,
         }
-        with _doing("start a consumer"):
+        with doing("start a consumer"):
             return ConfluentConsumer(topic, self._config(config))
 
     def producer(self, transactional_id: str | None = None) -> "ConfluentProducer":
@@ -132,7 +112,7 @@ class ConfluentClient:
         }
         if transactional_id:
             config |= {"transactional.id": transactional_id, "transaction.timeout.ms": delivery_ms}
-        with _doing("start a producer"):
+        with doing("start a producer"):
             return ConfluentProducer(self._config(config), self._connection.delivery_timeout)
 
     def _config(self, own: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,35 +123,38 @@ class ConfluentConsumer:
     def __init__(self, topic: str, config: dict[str, Any]) -> None:
         self.rebalances = 0
         self._topic = topic
+        self._subscribed = False
         self._consumer = ck.Consumer(config)
 
     def subscribe(self) -> None:
         def count(*_: object) -> None:
             self.rebalances += 1
 
+        self._subscribed = True
         self._consumer.subscribe([self._topic], on_assign=count, on_revoke=count, on_lost=count)
 
     def assign(self, offsets: Mapping[int, int]) -> None:
         self._consumer.assign(self._at(offsets))
 
     def poll(self, limit: int, timeout: float) -> Records:
-        with _doing(f"read {self._topic}"):
+        with doing(f"read {self._topic}"):
             # `consume` waits for its full count, so only a count of one is given time.
             messages = self._consumer.consume(limit, 0) or self._consumer.consume(1, timeout)
-            for error in filter(None, map(Message.error, messages)):
-                raise ck.KafkaException(error)
+            if errors := list(filter(None, map(Message.error, messages))):
+                self._raise_first(errors)
+                messages = [message for message in messages if not message.error()]
         columns: list[list[Any]] = [
             list(map(Message.partition, messages)),
             list(map(Message.offset, messages)),
             [timestamp for _, timestamp in map(Message.timestamp, messages)],
             list(map(Message.key, messages)),
             list(map(Message.value, messages)),
-            list(map(Message.headers, messages)),
+            headers_of(messages),
         ]
         return Records(self._topic, *columns)
 
     def commit(self, offsets: Mapping[int, int]) -> bool:
-        with _doing("commit offsets"):
+        with doing("commit offsets"):
             try:
                 _known(self._consumer.commit(offsets=self._at(offsets), asynchronous=False))
             except ck.KafkaException as error:
@@ -181,7 +164,7 @@ class ConfluentConsumer:
         return True
 
     def bounds(self) -> dict[int, range]:
-        with _doing(f"find the offsets of {self._topic}"):
+        with doing(f"find the offsets of {self._topic}"):
             return {
                 partition: range(
                     *self._consumer.get_watermark_offsets(
@@ -192,7 +175,7 @@ class ConfluentConsumer:
             }
 
     def offsets_at(self, timestamp: int) -> dict[int, int]:
-        with _doing(f"look up {self._topic} by time"):
+        with doing(f"look up {self._topic} by time"):
             times = self._at(dict.fromkeys(self._partitions(), timestamp))
             return _known(self._consumer.offsets_for_times(times, REQUEST_SECONDS))
 
@@ -202,11 +185,11 @@ class ConfluentConsumer:
 
     def committed(self, partitions: Iterable[int]) -> dict[int, int]:
         places = self._at(dict.fromkeys(partitions, ck.OFFSET_INVALID))
-        with _doing("find the group's offsets"):
+        with doing("find the group's offsets"):
             return _known(self._consumer.committed(places, REQUEST_SECONDS) if places else [])
 
     def seek(self, offsets: Mapping[int, int]) -> None:
-        with _doing(f"seek in {self._topic}"):
+        with doing(f"seek in {self._topic}"):
             for place in self._at(offsets):
                 self._consumer.seek(place)
 
@@ -214,7 +197,14 @@ class ConfluentConsumer:
         return self._consumer.consumer_group_metadata()
 
     def close(self) -> None:
-        self._consumer.close()
+        with suppress(ck.KafkaException, TimeoutError):
+            within(REQUEST_SECONDS, self._consumer.close)
+
+    def _raise_first(self, errors: list[ck.KafkaError]) -> None:
+        for error in errors:
+            # librdkafka looks a reader's group up, though the reader needs no right to it.
+            if self._subscribed or error.code() != ck.KafkaError.GROUP_AUTHORIZATION_FAILED:
+                raise ck.KafkaException(error)
 
     def _partitions(self) -> list[int]:
         metadata = self._consumer.list_topics(self._topic, REQUEST_SECONDS).topics[self._topic]
@@ -235,6 +225,7 @@ def _known(partitions: list[TopicPartition]) -> dict[int, int]:
 class ConfluentProducer:
     def __init__(self, config: dict[str, Any], patience: float) -> None:
         self._patience = patience
+        self._stuck = False
         failures: list[tuple[str | None, ck.KafkaError]] = []
         self._failures = failures
 
@@ -248,7 +239,7 @@ class ConfluentProducer:
     def send(self, outgoing: Outgoing) -> None:
         topic, keys, values, headers = outgoing
         produce = self._producer.produce
-        with _doing(f"publish to {topic}"):
+        with doing(f"publish to {topic}"):
             for index, (key, value) in enumerate(zip(keys, values, strict=True)):
                 while True:
                     try:
@@ -261,26 +252,43 @@ class ConfluentProducer:
                         self.confirm()
 
     def confirm(self) -> None:
-        with _doing("publish"):
-            # Each record fails by itself at the delivery timeout, so this wait has an end.
-            self._producer.flush()
+        with doing("publish"):
+            unsettled = self._producer.flush(self._patience + REQUEST_SECONDS)
         if self._failures:
             topic, error = self._failures[0]
             self._failures.clear()
-            with _doing(f"publish to {topic}"):
+            with doing(f"publish to {topic}"):
+                if error.code() in PURGED:
+                    # A failed transaction drops its records, and tells why only to the next call.
+                    self._producer.begin_transaction()
                 raise ck.KafkaException(error)
+        if unsettled:
+            raise KafkaError("could not publish: timed out")
 
     def begin(self) -> None:
-        with _doing("begin a transaction"):
+        with doing("begin a transaction"):
             self._producer.begin_transaction()
 
     def commit(self, topic: str, offsets: Mapping[int, int], membership: object) -> None:
         places = [TopicPartition(topic, *place) for place in offsets.items()]
-        with _doing("commit a transaction"):
+
+        def finish() -> None:
+            # This call ignores its time limit when the group's coordinator has died.
             self._producer.send_offsets_to_transaction(places, membership, self._patience)
             self._producer.commit_transaction(self._patience)
 
+        with doing("commit a transaction"):
+            try:
+                within(self._patience, finish)
+            except TimeoutError:
+                self._stuck = True
+                raise KafkaError("could not commit a transaction: timed out") from None
+
     def close(self) -> None:
-        with suppress(ck.KafkaException):
+        if self._stuck:
+            # It cannot be destroyed under that call. The next one of its id fences it off.
+            return
+        # Closing flushes with no time limit, and after a failed transaction that may never end.
+        with suppress(ck.KafkaException, TimeoutError):
             self._producer.purge(blocking=False)
-            self._producer.close()
+            within(REQUEST_SECONDS, self._producer.close)

@@ -7,6 +7,8 @@ from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing, Records
 
 REQUEST_SECONDS = 10
+METADATA_SECONDS = 10
+"""How soon a group finds a new partition. Both clients would take five minutes."""
 MAX_REQUEST_BYTES = 2**20
 
 

@@ -10,12 +10,15 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from ringfence_schemas.records import Outgoing, Records
 from ringfence_worker.kafka.connection import Connection, refuse_options
+from ringfence_worker.kafka.deadline import within
 from ringfence_worker.kafka.interface import (
     MAX_REQUEST_BYTES,
+    METADATA_SECONDS,
     REQUEST_SECONDS,
     KafkaError,
 )
-from ringfence_worker.kafka.pure_support import BootstrapFailures, doing, security_config, within
+from ringfence_worker.kafka.pure_patches import apply_patches
+from ringfence_worker.kafka.pure_support import BootstrapFailures, doing, security_config
 
 REQUEST_MS = 1000 * REQUEST_SECONDS
 REBALANCED = (errors.CommitFailedError, errors.RebalanceInProgressError)
@@ -26,6 +29,7 @@ class PureClient:
     name = "kafka-python"
 
     def __init__(self, connection: Connection) -> None:
+        apply_patches()
         self._connection = connection
         version = connection.api_version
         self._shared = {
@@ -71,6 +75,7 @@ class PureClient:
                 allow_auto_create_topics=False,
                 session_timeout_ms=session_ms,
                 heartbeat_interval_ms=min(session_ms // 3, 1000),
+                metadata_max_age_ms=1000 * METADATA_SECONDS,
                 fetch_max_wait_ms=100,
                 metrics_enabled=False,
             )

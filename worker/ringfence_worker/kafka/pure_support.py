@@ -2,9 +2,7 @@
 
 import logging
 import ssl
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
@@ -23,7 +21,6 @@ PERMANENT = (
     errors.RecordListTooLargeError,
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
-    ssl.SSLError,
 )
 
 
@@ -57,17 +54,15 @@ class BootstrapFailures(logging.Handler):
         for cause in self._causes:
             if isinstance(cause, PERMANENT):
                 raise cause
+            # Only the text tells these from a TLS connection that merely broke.
+            if "certificate" in str(cause):
+                raise errors.KafkaConfigurationError(str(cause))
 
 
 def security_config(security: Security) -> dict[str, object]:
     config: dict[str, object] = {"security_protocol": security.protocol}
     if "SSL" in security.protocol:
-        with doing("read the TLS certificates"):
-            context = config["ssl_context"] = ssl.create_default_context(cafile=security.ca_file)
-            if security.certificate_file:
-                # With no password at all, OpenSSL would ask for one on the terminal.
-                password = security.key_password or ""
-                context.load_cert_chain(security.certificate_file, security.key_file, password)
+        config["ssl_context"] = _tls_context(security)
     if security.username:
         config["sasl_mechanism"] = security.mechanism
         config["sasl_plain_username"] = security.username
@@ -75,15 +70,14 @@ def security_config(security: Security) -> dict[str, object]:
     return config
 
 
-def within(seconds: float, call: Callable[[], object]) -> None:
-    """Raise `TimeoutError` if the call takes longer. It is left to its daemon thread."""
-    outcome = Future[object]()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    outcome.result(seconds)
+def _tls_context(security: Security) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=security.ca_file)
+        if security.certificate_file:
+            # With no password at all, OpenSSL would ask for one on the terminal.
+            password = security.key_password or ""
+            context.load_cert_chain(security.certificate_file, security.key_file, password)
+    except ssl.SSLError as error:
+        fault = "a TLS certificate, the key or the key's password is wrong"
+        raise RefusedByKafkaError(f"{fault}: {error}") from None
+    return context
