@@ -7,7 +7,6 @@ import structlog
 
 from ringfence_schemas.records import Records
 from ringfence_worker.cooldown import Cooldowns
-from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.drift import DriftMonitor
 from ringfence_worker.endpoint import serving
 from ringfence_worker.health import Health
@@ -19,7 +18,6 @@ from ringfence_worker.outputs import Outputs
 from ringfence_worker.scoring import score_records
 from ringfence_worker.session import IDLE_SECONDS, Session
 from ringfence_worker.settings import Settings
-from ringfence_worker.store import Store
 from ringfence_worker.watcher import ModelWatcher
 
 log = structlog.get_logger()
@@ -34,8 +32,7 @@ class Worker:
         self._settings = settings
         self._id = f"{settings.group_id}-{uuid.uuid4()}"
         self._client = client = connect(settings.connection)
-        device = choose_device(settings.device)
-        self._models = ModelWatcher(Store(settings.store), device, settings.alert_rate, metrics)
+        self._models = ModelWatcher(settings, metrics)
         self._health = Health(client, settings, metrics)
         self._outputs = Outputs(settings)
         self._drift = DriftMonitor()
@@ -101,6 +98,8 @@ class Worker:
             if self._cooldowns:
                 session.send(self._cooldowns.changes())
             session.commit(records)
+        session.pace(len(records), len(scored.batch) + len(scored.batch.refusals))
+        self.metrics.records.inc(len(records))
         self.metrics.count(scored.batch, len(alerts), moved)
 
     def _recover(self, error: KafkaError) -> None:

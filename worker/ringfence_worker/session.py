@@ -17,6 +17,8 @@ from ringfence_worker.settings import Settings
 log = structlog.get_logger()
 
 IDLE_SECONDS = 0.2
+BATCH_GROWTH = 16
+BATCH_EVENTS = 250_000
 
 
 class Session(ExitStack):
@@ -27,6 +29,7 @@ class Session(ExitStack):
         self._settings = settings
         self._health = health
         self._transactional = settings.exactly_once
+        self._size = 1
         self._rebalances_seen = 0
         self._membership: object = None
         self._expected: dict[int, int] = {}
@@ -41,7 +44,7 @@ class Session(ExitStack):
 
     def next_batch(self) -> Records:
         """Closes on size or on time. The clock starts at the first record."""
-        consumer, size = self._consumer, self._settings.batch_size
+        consumer, size = self._consumer, self._size
         records = consumer.poll(size, IDLE_SECONDS)
         deadline = time.monotonic() + self._settings.batch_wait_ms / 1000
         while 0 < len(records) < size and (left := deadline - time.monotonic()) > 0:
@@ -62,6 +65,11 @@ class Session(ExitStack):
 
     def send(self, outgoing: Outgoing) -> None:
         self._producer.send(outgoing)
+        # A flagged result must never be out without its alert: after a crash, a newer model may
+        # not flag that event again.
+        alerts = outgoing.values and outgoing.topic == self._settings.anomalies_topic
+        if alerts and not self._transactional:
+            self._producer.confirm()
 
     def confirm(self) -> None:
         self._producer.confirm()
@@ -74,6 +82,14 @@ class Session(ExitStack):
         elif not self._consumer.commit(offsets):
             log.warning("the group was rebalanced, so this batch may be scored again")
         self._note_gaps(records, offsets)
+
+    def pace(self, records: int, events: int) -> None:
+        """Size the next batch by the last, so that a backlog of large blocks is taken in parts.
+
+        A session starts with one record: whatever ended the last one, this one gets further.
+        """
+        fitting = max(records * BATCH_EVENTS // max(events, 1), 1)
+        self._size = min(self._size * BATCH_GROWTH, fitting, self._settings.batch_size)
 
     def _after_rebalance(self) -> None:
         consumer = self._consumer
