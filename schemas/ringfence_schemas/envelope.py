@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ringfence_schemas.errors import BadRecordError, Cause
-from ringfence_schemas.limits import MAX_BLOCK_ROWS, MAX_RECORD_BYTES, MAX_WIDTH
+from ringfence_schemas.limits import MAX_BLOCK_ROWS, MAX_JSON_BYTES, MAX_RECORD_BYTES, MAX_WIDTH
 from ringfence_schemas.messages import (
     FeatureArray,
     FeatureMap,
@@ -20,6 +20,7 @@ from ringfence_schemas.wire import JSON_OPENERS
 
 # Cells are checked later, one by one, so that a bad one costs a block only its row.
 Column = Annotated[list[Any], Meta(max_length=MAX_BLOCK_ROWS)]
+FlatColumn = Annotated[list[str | int | float | bool | None], Meta(max_length=MAX_BLOCK_ROWS)]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -43,6 +44,14 @@ class _JsonEnvelope(Envelope):
     entity: Text | Int64 | None = None
 
 
+class _LargeEnvelope(Envelope):
+    """No containers in cells: a byte each in the record, they would take gigabytes in memory."""
+
+    ts: Timestamp | FractionalTimestamp | FlatColumn | None = None
+    ids: FlatColumn | None = None
+    entities: FlatColumn | None = None
+
+
 _from_msgpack = msgspec.msgpack.Decoder(Envelope).decode
 _from_json = msgspec.json.Decoder(_JsonEnvelope).decode
 
@@ -50,9 +59,9 @@ _from_json = msgspec.json.Decoder(_JsonEnvelope).decode
 def open_envelope(value: bytes | None) -> Envelope:
     if not value:
         raise BadRecordError(Cause.EMPTY, "the record has no value")
-    if len(value) > MAX_RECORD_BYTES:
-        raise BadRecordError(Cause.OVER_LIMIT, f"the record is over {MAX_RECORD_BYTES:,} bytes")
     try:
+        if len(value) > MAX_JSON_BYTES:
+            return _open_large(value)
         if value[0] not in JSON_OPENERS:
             return _from_msgpack(value)
         try:
@@ -65,6 +74,14 @@ def open_envelope(value: bytes | None) -> Envelope:
         raise BadRecordError(Cause.OVER_LIMIT, "the record is nested too deeply") from None
     except (msgspec.DecodeError, ValueError) as error:
         raise BadRecordError(Cause.UNDECODABLE, str(error)) from None
+
+
+def _open_large(value: bytes) -> Envelope:
+    if value[0] in JSON_OPENERS:
+        raise BadRecordError(Cause.OVER_LIMIT, f"the JSON is over {MAX_JSON_BYTES:,} bytes")
+    if len(value) > MAX_RECORD_BYTES:
+        raise BadRecordError(Cause.OVER_LIMIT, f"the record is over {MAX_RECORD_BYTES:,} bytes")
+    return msgspec.msgpack.decode(value, type=_LargeEnvelope)
 
 
 def _from_python_json(value: bytes) -> Envelope:

@@ -1,6 +1,8 @@
 """Input past these limits is refused. docs/messages.md lists them for users."""
 
 MAX_RECORD_BYTES = 16 * 2**20
+MAX_JSON_BYTES = 2 * 2**20
+"""Three times the widest event. Parsed, JSON can take thirty times its size in memory."""
 MAX_WIDTH = 16_384
 MAX_NAMES_BYTES = 262_144
 """Of all a model's feature names. With MAX_WIDTH, it keeps any alert within one record."""
