@@ -1,0 +1,17 @@
+"""`ringfence` with a worker that commits before it publishes. The checker must catch it."""
+
+from unittest.mock import patch
+
+from ringfence import cli
+from ringfence_worker.loop import Worker
+
+
+class CommitsFirst(Worker):
+    def _step(self, records, session):
+        session.commit(records)
+        super()._step(records, session)
+
+
+if __name__ == "__main__":
+    with patch("ringfence.commands.worker.Worker", CommitsFirst):
+        cli.main()

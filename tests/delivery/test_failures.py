@@ -1,0 +1,137 @@
+"""What passes is waited out. What does not is said aloud, and nothing hangs."""
+
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+from kafka import KafkaAdminClient, TopicPartition
+from structlog.testing import capture_logs
+
+from ringfence_schemas import encode_block
+from ringfence_schemas.records import Outgoing
+from ringfence_worker import session
+from ringfence_worker.health import Health
+from ringfence_worker.kafka import KafkaError
+from ringfence_worker.kafka.embedded import embedded_broker
+from ringfence_worker.kafka.interface import RefusedByKafkaError
+from ringfence_worker.metrics import Metrics
+from ringfence_worker.settings import Settings
+from tests import harness
+from tests.harness import Broker, Stream, events, until
+
+IMPATIENT = {"session_timeout": "1s", "delivery_timeout": "0.5s"}
+HANGING_WORKER = f"""#!{sys.executable}
+import threading
+from ringfence import cli
+from ringfence_worker.loop import Worker
+Worker._await_model = lambda self: threading.Event().wait()
+cli.main()
+"""
+
+
+def committed(stream):
+    settings = stream.settings
+    with closing(stream.client.consumer(settings.input_topic, settings.group_id)) as consumer:
+        return consumer.committed(consumer.bounds())
+
+
+def test_a_partition_with_lag_and_no_progress_is_unhealthy(stream):
+    stream.publish([b"0", b"1"], [b"k"] * 2)
+    partition = stream.read(stream.settings.input_topic)[0].partition
+    with Health(stream.client, Settings(**stream.values | IMPATIENT), Metrics()) as health:
+
+        def stall_at(offset):
+            health.loop_turned(lambda: {partition: offset})
+            return health.stall or ""
+
+        until(lambda: f"[{partition}] have had lag and no progress" in stall_at(1))
+        until(lambda: not stall_at(2))
+
+
+def test_a_loop_that_hangs_fails_its_probe_and_then_exits(one_stream, tmp_path, monkeypatch):
+    program = tmp_path / "hanging"
+    program.write_text(HANGING_WORKER)
+    program.chmod(0o700)
+    monkeypatch.setattr(harness, "RINGFENCE", str(program))
+    worker = one_stream.start("worker", give_up_after="10s", **IMPATIENT)
+    until(lambda: worker.get("/livez") == (503, "the loop has not turned for 3 seconds\n"))
+    assert worker.wait(120) == 1
+    assert "has not turned" in worker.logged("giving up")[0]["cause"]
+
+
+def test_a_broker_that_never_returns_ends_the_worker_with_the_cause(tmp_path, detector):
+    detector.save(tmp_path / "models")
+    with ExitStack() as streams:
+        with embedded_broker() as address:
+            broker = Broker(address, why_embedded="it has to vanish")
+            workers = [
+                streams.enter_context(Stream(broker, tmp_path, client)).start(
+                    "worker", give_up_after="1s"
+                )
+                for client in ("confluent", "kafka-python")
+            ]
+            until(lambda: all(worker.logged("worker started") for worker in workers), 120)
+        for worker in workers:
+            assert worker.wait(120) == 1
+            assert worker.logged("reconnecting")
+            assert f"could not reach Kafka at {address}" in worker.output.split("giving up")[1]
+            assert "Traceback" not in worker.output
+
+
+@pytest.mark.usefixtures("real_kafka")
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_offsets_lost_to_retention_are_reported(stream, detector, players, exactly_once):
+    detector.save(stream.settings.store)
+    stream.publish(events(players[:2]), [b"k"] * 2)
+    stream.work(2)
+    stream.publish(events(players[:8], "later"), [b"k"] * 8)
+    (partition,) = committed(stream)
+    with closing(KafkaAdminClient(bootstrap_servers=stream.settings.bootstrap_servers)) as admin:
+        admin.delete_records({TopicPartition(stream.settings.input_topic, partition): 7})
+    with capture_logs() as logs, stream.worker(exactly_once=exactly_once) as handled:
+        metrics = handled(3)
+        until(lambda: metrics.total("lost_records_total"))
+    assert metrics.total("lost_records_total") == 5
+    errors = [(e["event"], e["offsets"]) for e in logs if e["log_level"] == "error"]
+    assert errors == [("records were lost to retention", "2-6")]
+
+
+@pytest.mark.usefixtures("real_kafka")
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_a_rejected_alert_stops_the_worker_before_its_result_and_its_commit(
+    stream, detector, bots, exactly_once
+):
+    detector.save(stream.settings.store)
+    stream.create(stream.settings.anomalies_topic, {"max.message.bytes": "100"})
+    stream.publish(events(bots[:1]))
+    with pytest.raises(RefusedByKafkaError, match=stream.settings.anomalies_topic):
+        stream.work(1, exactly_once=exactly_once, delivery_timeout="10s")
+    assert not stream.results()
+    assert not committed(stream)
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_a_transaction_counts_only_while_its_member_is_in_the_group(stream):
+    settings, client = stream.settings, stream.client
+    stream.publish([b"input"])
+    stream.create(settings.scores_topic)
+    with closing(client.consumer(settings.input_topic, settings.group_id)) as consumer:
+        consumer.subscribe()
+        records = until(lambda: consumer.poll(1, 0.2))
+        membership = consumer.membership()
+    with closing(client.producer(settings.group_id)) as zombie:
+        zombie.begin()
+        zombie.send(Outgoing(settings.scores_topic, [None], [b"late"]))
+        zombie.confirm()
+        with pytest.raises(KafkaError, match="commit a transaction"):
+            zombie.commit(records.topic, records.next_offsets(), membership)
+    assert not stream.read(settings.scores_topic)
+
+
+def test_a_backlog_of_blocks_is_taken_in_parts(one_stream, detector, players, monkeypatch):
+    monkeypatch.setattr(session, "BATCH_EVENTS", 100)
+    detector.save(one_stream.settings.store)
+    one_stream.publish([encode_block(players[:50])] * 20)
+    metrics = one_stream.work(1000)
+    assert metrics.total("events_total") == 1000
+    assert metrics.total("batch_events_count") >= 10
