@@ -1,5 +1,6 @@
 """The Python API: fit, score and store, on arrays or data frames."""
 
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
@@ -117,7 +118,7 @@ def _is_frame(rows: Rows) -> bool:
 
 
 def _table(frame: Rows) -> Table:
-    return Table(frame_grid(frame), Columns())
+    return Table(frame_grid(frame), Columns(), warnings.warn)
 
 
 def _matrix(rows: Rows, layout: Layout) -> Matrix:

@@ -9,19 +9,23 @@ SHOWN_REASONS = 3
 
 
 def describe(alert: Alert) -> str:
-    marks = [("REPLAY", alert.replay), ("DRIFT", alert.drift)]
     heading = [
         clock(alert.ts),
         printable(alert.entity),
         f"score {alert.score:.1f}",
         f"alert {alert.alert_id}",
-        *(f"[{mark}]" for mark, applies in marks if applies),
+        *marks(alert),
         *([f"after {alert.repeats} folded repeats"] if alert.repeats else []),
     ]
     lines = ["  ".join(heading), *map(describe_reason, alert.reasons[:SHOWN_REASONS])]
     if alert.missing:
         lines.append(f"missing: {', '.join(map(feature_name, alert.missing[:10]))}")
     return "\n    ".join(lines)
+
+
+def marks(alert: Alert) -> list[str]:
+    """The reasons not to ban on this alert."""
+    return ["[REPLAY]"] * alert.replay + ["[DRIFT]"] * alert.drift
 
 
 def describe_reason(reason: Reason) -> str:

@@ -4,19 +4,22 @@ import heapq
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from operator import attrgetter
 from typing import IO
 
 import msgpack
 
-from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.envelope import open_envelope
+from ringfence_schemas.errors import BadRecordError, RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Record, Records
 from ringfence_worker.kafka import Client
 from ringfence_worker.kafka.topics import ensure_topics
 
 GROUP_RECORDS = 4096
 TICK_SECONDS = 0.01
+# Producers' clocks differ, so a recording is never quite in order.
+DISORDER_MS = 600_000
 
 Schedule = Iterable[tuple[float, Record]]
 """Each record, with the seconds after the start at which it is due."""
@@ -31,9 +34,11 @@ def at_speed(chunks: Iterable[Records], speed: float) -> Schedule:
     """At a multiple of the original pace."""
     first = None
     for record in _in_time_order(chunks):
-        if record.timestamp <= 0:
-            raise RingfenceError("--speed needs a time on every event: use --rate, or --time")
         first = first or record.timestamp
+        if record.timestamp < first - DISORDER_MS:
+            raise RingfenceError(
+                "--speed needs the events in order of time: sort them, or use --rate"
+            )
         yield (record.timestamp - first) / 1000 / speed, record
 
 
@@ -78,10 +83,20 @@ def _in_time_order(chunks: Iterable[Records]) -> Iterator[Record]:
         for record in (record for chunk in chunks for record in chunk):
             if record.partition not in spills:
                 spills[record.partition] = stack.enter_context(tempfile.TemporaryFile())
-            msgpack.pack(record, spills[record.partition])
+            msgpack.pack(_timed(record), spills[record.partition])
         for spill in spills.values():
             spill.seek(0)
         partitions = (
             map(Record._make, msgpack.Unpacker(s, use_list=False)) for s in spills.values()
         )
         yield from heapq.merge(*partitions, key=attrgetter("timestamp"))
+
+
+def _timed(record: Record) -> Record:
+    """A line of JSON has no record's time, but its event may have one."""
+    if record.timestamp > 0:
+        return record
+    with suppress(BadRecordError):
+        if isinstance(ts := open_envelope(record.value).ts, int | float):
+            return record._replace(timestamp=int(ts))
+    raise RingfenceError("--speed needs a time on every event: use --rate, or --time")

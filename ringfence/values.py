@@ -28,8 +28,8 @@ def shape(text: str) -> tuple[int, ...]:
 
 
 def natural(text: str) -> int:
-    if not text.strip().isdecimal():
-        raise ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    if not text.strip().isdecimal() or len(text) > 18:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of up to 18 digits")
     return int(text)
 
 

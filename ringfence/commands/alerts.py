@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ringfence.cases import Case, Cases
-from ringfence.display import clock, describe, describe_reason, print_table
+from ringfence.display import clock, describe, describe_reason, marks, print_table
 from ringfence.export import write_rows
 from ringfence.topics import feedback_of
 from ringfence_schemas.messages import Alert
@@ -39,6 +39,7 @@ CASE_COLUMNS = [
     "last",
     "worst_alert",
     "replay",
+    "drift",
     "reasons",
 ]
 
@@ -103,7 +104,7 @@ def _print_cases(alerts: Iterable[Alert], format: str) -> None:
         rows = (
             [
                 rank,
-                f"{case.worst.entity}{' [REPLAY]' if case.worst.replay else ''}",
+                " ".join([str(case.worst.entity), *marks(case.worst)]),
                 case.flagged,
                 f"{case.worst.score:.1f}",
                 clock(case.last_ts),
@@ -130,6 +131,7 @@ def _case_row(rank: int, case: Case) -> list[Any]:
         *times,
         worst.alert_id,
         worst.replay,
+        worst.drift,
         _reasons(worst),
     ]
 

@@ -7,13 +7,14 @@ from typing import Any
 from ringfence.display import printable
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import read_ban_list
+from ringfence.files.table import Table
 from ringfence.topics import feedback_of
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Label, Verdict
 from ringfence_schemas.records import Outgoing
 from ringfence_schemas.sources import EventSource
 from ringfence_trainer.verdicts import Casebook
-from ringfence_trainer.window import TopicWindow
+from ringfence_trainer.window import skip_replays, topic_window
 from ringfence_worker.kafka.topics import ensure_topics
 from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
@@ -30,23 +31,17 @@ def run(
     until: int | None,
     **columns: Any,
 ) -> None:
-    now = int(1000 * time.time())
-    entities = [*entities, *(read_ban_list(ban_list) if ban_list else ())]
-    verdicts = [
-        *(Verdict(verdict, entity=entity, ts=now) for entity in entities if verdict != "incident"),
-        *(Verdict(verdict, alert_id=alert, ts=now) for alert in alerts if verdict != "incident"),
-    ]
-    if since or until or verdict == "incident":
-        if verdict == "anomalous" or entities or alerts or not 0 < since < (until or now):
-            raise RingfenceError("a period is an `incident` or `normal`, with --since and --until")
-        verdicts = [Verdict(verdict, period=(since, until or now), ts=now)]
-    if not verdicts:
-        raise RingfenceError("say what the verdict is on: an entity, --alert ID or --from FILE")
-
+    listed = read_ban_list(ban_list, Columns(**columns)) if ban_list else []
     casebook, store = Casebook(), Store(settings.store)
-    casebook.add(verdicts)
+    try:
+        casebook.add(_verdicts(verdict, [*entities, *listed], alerts, since, until))
+    except ValueError as error:
+        raise RingfenceError(str(error)) from None
     if events:
-        _illustrate(casebook, open_file(events, Columns(**columns)), store)
+        file = open_file(events, Columns(**columns))
+        if isinstance(file, Table) and not file.names_entities():
+            raise RingfenceError(f"{file.name} has no entity or id column: name one with --entity")
+        _illustrate(casebook, file, store)
     else:
         _publish(casebook, settings, store)
     # The trainer would copy them there too, but the topic may not keep them until it runs.
@@ -57,12 +52,27 @@ def run(
         print(f"No events were found yet for {len(unseen)}: {', '.join(unseen[:10])}")
 
 
+def _verdicts(
+    label: Label, entities: list[str], alerts: list[str], since: int, until: int | None
+) -> list[Verdict]:
+    now = int(1000 * time.time())
+    if since or until:
+        if entities or alerts or not 0 < since < (until or now):
+            raise ValueError("a period takes --since, a later --until, and no entity or alert")
+        return [Verdict(label, period=(since, until or now), ts=now)]
+    if not (entities or alerts):
+        raise ValueError("say what the verdict is on: entities, --alert, --from or --since")
+    on_entities = [Verdict(label, entity=entity, ts=now) for entity in entities]
+    return on_entities + [Verdict(label, alert_id=alert, ts=now) for alert in alerts]
+
+
 def _publish(casebook: Casebook, settings: Settings, store: Store) -> None:
     feedback = feedback_of(settings)
     feedback.illustrate(casebook)
     if unknown := [each.alert_id for each in casebook.lacking_examples() if each.alert_id]:
         raise RingfenceError(f"{settings.anomalies_topic} has no alert {unknown[0]!r}")
-    window = TopicWindow(feedback.client, settings.input_topic, settings.window, False)
+    window = topic_window(feedback.client, settings.input_topic, settings.window)
+    skip_replays(window)
     _illustrate(casebook, window, store)
     keys = [None if each.entity is None else str(each.entity).encode() for each in casebook]
     values = list(map(settings.output_format.encoder, casebook))

@@ -11,6 +11,8 @@ def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> 
     store = Store(settings.store)
     if not store.versions():
         raise StoreError(f"{store.name} holds no model yet: run `ringfence train`")
+    if (dry_run and action != "prune") or (version and action in ("list", "prune")):
+        raise StoreError("only prune takes --dry-run, and list and prune take no version")
     match action:
         case "list":
             _list(store)

@@ -5,12 +5,13 @@ from typing import Any
 import torch
 
 from ringfence.files import Columns, open_file
+from ringfence.files.labelled import Labelled
 from ringfence.topics import feedback_of
-from ringfence_schemas.sources import EventSource
+from ringfence_schemas.sources import EventSource, RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
 from ringfence_trainer.schedule import run_nightly
-from ringfence_trainer.window import TopicWindow
+from ringfence_trainer.window import skip_replays, topic_window
 from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.kafka import connect
 from ringfence_worker.settings import Settings
@@ -33,14 +34,19 @@ def run(
     has_broker = not file or "bootstrap_servers" in settings.model_fields_set
     feedback = feedback_of(settings) if has_broker else None
 
-    def source() -> EventSource:
-        if file:
-            return open_file(file, Columns(**columns))
-        client = connect(settings.connection)
-        return TopicWindow(client, settings.input_topic, settings.window, include_replayed)
-
     def run_once() -> None:
-        print(refit(source(), store, options, feedback), flush=True)
+        source: EventSource
+        if file:
+            source = events = open_file(file, Columns(**columns))
+        else:
+            source = topic_window(
+                connect(settings.connection), settings.input_topic, settings.window
+            )
+        if isinstance(source, RecordSource) and not include_replayed:
+            skip_replays(source)
+        if file and columns["label"]:
+            source = Labelled(events)
+        print(refit(source, store, options, feedback), flush=True)
 
     if settings.train_at is None:
         run_once()

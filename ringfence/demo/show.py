@@ -17,7 +17,7 @@ from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
-from ringfence_trainer.window import TopicWindow
+from ringfence_trainer.window import topic_window
 from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.kafka import connect
 from ringfence_worker.kafka.topics import ensure_topics
@@ -49,7 +49,7 @@ class Show:
         _say(f"\n1. Publishing {len(scenario.history):,} events of {scenario.description}.")
         self._publish(scenario.history)
         _say(f"\n2. Training on that topic. The training traffic held no {scenario.culprits}.")
-        window = TopicWindow(self._client, settings.input_topic, settings.window, False)
+        window = topic_window(self._client, settings.input_topic, settings.window)
         device = choose_device(settings.device)
         options = Options("default", scenario.shape, self._seed, settings.alert_rate, device, True)
         refit(window, Store(settings.store), options)

@@ -3,24 +3,30 @@
 from pathlib import Path
 
 from ringfence.files import cells
-from ringfence.files.columns import Columns, plan, usual_role
+from ringfence.files.columns import Columns, fold, plan, usual_role
 from ringfence.files.delimited import text_rows
 from ringfence_schemas.errors import RingfenceError
 
 
-def read_ban_list(path: Path) -> list[str]:
+def read_ban_list(path: Path, columns: Columns = Columns()) -> list[str]:  # noqa: B008 - frozen
     """In a table with a label column, only the rows labelled as anomalies count."""
     rows = text_rows(path)
-    for index, row in enumerate(rows[:10]):
-        if {"entity", "id"} & {usual_role(cell) for cell in row if cell}:
-            return _from_table(path, row, rows[index + 1 :])
-    if any(any(row[1:]) for row in rows):
-        raise RingfenceError(f"{path.name} has several columns, and none is named `entity`")
+    is_table = any(any(row[1:]) for row in rows)
+    for index, row in enumerate(rows[: 10 if is_table else 1]):
+        # Beside other columns, `id` may only number the rows.
+        titles = {"entity"} if is_table else {"entity", "id"}
+        named = columns.entity and fold(columns.entity) in map(fold, row)
+        if named or (not columns.entity and titles & {usual_role(cell) for cell in row if cell}):
+            return _from_table(path, row, rows[index + 1 :], columns)
+    if is_table:
+        raise RingfenceError(f"{path.name} has several columns: name the entities' with --entity")
     return [row[0] for row in rows]
 
 
-def _from_table(path: Path, header: list[str], rows: list[list[str]]) -> list[str]:
-    roles = plan([title or "(no name)" for title in header], Columns()).roles
+def _from_table(path: Path, header: list[str], rows: list[list[str]], said: Columns) -> list[str]:
+    roles = plan(
+        [title or "(no name)" for title in header], Columns(entity=said.entity, label=said.label)
+    ).roles
     rows = [[*row, *[""] * (len(header) - len(row))] for row in rows]
     if "label" in roles:
         try:

@@ -109,7 +109,9 @@ class TimeReader:
         return [times[cell] for cell in cells]
 
     def milliseconds(self, text: str) -> int:
-        if re.fullmatch(r"\d+(\.\d*)?", text) and not re.fullmatch(r"20\d\d[01]\d[0-3]\d", text):
+        if re.fullmatch(r"\d+(\.\d*)?", text) and not re.fullmatch(
+            r"20\d\d[01]\d[0-3]\d(\d{6})?", text
+        ):
             epoch = float(text) * (1000 if int(float(text[:20])) in EPOCH_SECONDS else 1)
         else:
             moment = self._moment(text)
@@ -127,9 +129,16 @@ class TimeReader:
         if match and self._day_first is None and int(match[1]) != int(match[3]):
             raise ValueError("could have its day or its month first: write dates as 2027-01-31")
         try:
-            return dates.parse(text, dayfirst=bool(match and self._day_first))
+            return dates.parse(text, dayfirst=bool(match and self._day_first), tzinfos=_zone)
         except (ValueError, OverflowError):
-            raise ValueError("is not a time") from None
+            raise ValueError("is not a time, or its zone is not an offset such as +01:00") from None
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    """A name such as CST stands for several zones."""
+    if name and offset is None:
+        raise ValueError(name)
+    return offset or 0
 
 
 def _day_first(cells: Sequence[str | None]) -> bool | None:

@@ -9,10 +9,12 @@ from ringfence_schemas.errors import RingfenceError
 USUAL_NAMES = {
     "id": r"(event|record|row)?id|uuid|index|indexlevel0|unnamed0|",
     "entity": r"(entity|player|user|account|customer|bidder|device)(id|name)?",
-    "time": r"ts|(event)?(time|date)|timestamp(ms)?|datetime|createdat",
-    "label": r"label|class|target|y|(is)?(anomaly|anomalous|outlier|bot|fraud|banned)",
+    "time": r"(event)?(ts|time|date|datetime)|.*timestamp(ms)?|(created|updated|logged)(at|on)",
+    "label": r"label|class|target|y|(is)?(anomaly|anomalous|outlier|bot|fraud|banned|cheater)",
 }
-ANOTHER_ID = re.compile(r".*([_ -](id|ID|Id)|[a-z](Id|ID))")
+ANOTHER_ID = re.compile(
+    r".*([_ -](id|ID|Id|ts)|[a-z](Id|ID))|(?i:(session|match|game|order|server)id)"
+)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ HEAD_LINES = 200
 HEAD_BYTES = 2**20
 BLOCK_BYTES = 2**21
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
-THOUSANDS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 Line = tuple[int, list[str]]
 """The number of lines before a row, and its cells."""
@@ -44,7 +44,7 @@ def csv_grid(path: Path) -> Grid:
         header or positions(width),
         lambda: _chunks(path, separator, skipped, width),
         named=header not in (None, positions(width)),
-        decimal_comma=_has_decimal_commas(head[start:], separator),
+        decimal_comma=_has_decimal_commas(head[start:], separator, path),
         has_empty_rows=True,
         first_row=skipped + 1,
     )
@@ -128,11 +128,17 @@ def _header(above: list[Line], width: int, path: Path) -> int | None:
     return index
 
 
-def _has_decimal_commas(data: list[Line], separator: str) -> bool:
-    numbers = [cell for _, cells in data for cell in cells if _is_number(cell)]
-    if any("," in cell and not THOUSANDS_COMMA.fullmatch(cell) for cell in numbers):
-        return True
-    return separator == ";" and not any("." in cell for cell in numbers)
+def _has_decimal_commas(data: list[Line], separator: str, path: Path) -> bool:
+    marked = [(n, c) for n, cells in data for c in cells if _is_number(c) and {".", ","} & set(c)]
+    if decimals := [cell for _, cell in marked if not THOUSANDS.fullmatch(cell)]:
+        return any("," in cell for cell in decimals)
+    # Semicolons come from places that write 1.250 for a thousand and a quarter.
+    if marked and separator == ";":
+        raise RingfenceError(
+            f"{path.name}, row {marked[0][0] + 1}: {marked[0][1]!r} could have decimals or"
+            " thousands: drop thousands separators, or save with commas between columns"
+        )
+    return separator == ";"
 
 
 def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[list[pa.Array]]:

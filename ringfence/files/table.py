@@ -1,6 +1,6 @@
 """A grid of cells -> events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
@@ -18,6 +18,7 @@ from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
 from ringfence_schemas.producer import encode_event
 from ringfence_schemas.records import Records
+from ringfence_schemas.sources import EventSource
 
 log = structlog.get_logger()
 
@@ -25,12 +26,18 @@ Chunk = list[pa.Array]
 TOTALS = ("total", "totals", "grand total")
 
 
-class Table:
+def _log(message: str) -> None:
+    log.info(message)
+
+
+class Table(EventSource):
     """Without an id column, events are numbered from 0. Empty rows do not count."""
 
-    remark = ""
-
-    def __init__(self, grid: Grid, columns: Columns) -> None:
+    def __init__(
+        self, grid: Grid, columns: Columns, announce: Callable[[str], object] = _log
+    ) -> None:
+        """`announce` is told which columns are not features."""
+        self._announce = announce
         self.name = grid.name
         self._grid = grid
         self._columns = columns
@@ -55,6 +62,10 @@ class Table:
         for batch, labels in self._read(layout, labelled=True):
             readable = batch.readable()
             yield readable, np.array(labels, bool)[np.isin(batch.records, readable.records)]
+
+    def names_entities(self) -> bool:
+        """If not, its entities are row numbers, which mean nothing outside it."""
+        return bool({"id", "entity"} & self._plan(None).roles.keys())
 
     def has_labels(self, layout: Layout) -> bool:
         return "label" in self._plan(layout.names).roles
@@ -95,8 +106,8 @@ class Table:
             )
         if unused := sorted(set(range(len(header))) - {*places}):
             roles = {place: role for role, place in planned.roles.items()}
-            uses = {header[place]: roles.get(place, "not used") for place in unused}
-            log.info("columns that are not features", file=self.name, columns=uses)
+            uses = (f"{header[place]!r} ({roles.get(place, 'not used')})" for place in unused)
+            self._announce(f"columns of {self.name} that are not features: {', '.join(uses)}")
         return places
 
     def _read(self, layout: Layout, *, labelled: bool) -> Iterator[tuple[Batch, list[bool]]]:

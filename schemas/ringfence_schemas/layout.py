@@ -33,11 +33,13 @@ class Layout(Struct, frozen=True):
         return cls(len(names), tuple(names))
 
     def after(self, current: "Layout | None") -> "Layout":
-        """These features, with those of `current` first and in its order."""
+        """These features in the order of `current`. New ones fill vacated places, then follow."""
         if not (self.names and current and current.names):
             return self
-        places = {name: place for place, name in enumerate(current.names)}
-        return Layout.named(sorted(self.names, key=lambda name: places.get(name, len(places))))
+        old, kept = set(current.names), set(self.names)
+        new = (name for name in self.names if name not in old)
+        places = [name if name in kept else next(new, None) for name in current.names]
+        return Layout.named([*(name for name in places if name is not None), *new])
 
     @property
     def features(self) -> Sequence[Feature]:

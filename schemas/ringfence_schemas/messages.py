@@ -135,6 +135,9 @@ class Verdict(Struct, omit_defaults=True):
     examples: list[FeatureArray | FeatureMap] = []
 
     def __post_init__(self) -> None:
+        # Whatever is stored must decode again, and only decoding checks the annotations.
+        if len(str(self.entity)) > MAX_TEXT_LENGTH or len(self.alert_id or "") > MAX_TEXT_LENGTH:
+            raise ValueError(f"an entity or an id is over {MAX_TEXT_LENGTH:,} characters long")
         if self.period and self.label == "anomalous":
             raise ValueError("a period is an `incident`, or `normal`")
         if self.label == "incident" and not self.period:

@@ -9,9 +9,11 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
+from ringfence_schemas.batch import as_float32
 from ringfence_schemas.envelope import Int64
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES
@@ -27,6 +29,9 @@ MISFITS = (
     struct.error,
 )
 """How the fast path declines."""
+WIDE = 128
+FEATURES_START_WITHIN = 256
+ARRAY_16, FLOAT_64 = 0xDC, 0xCB
 
 
 class PlainEvent(Struct, gc=False):
@@ -40,8 +45,11 @@ class PlainEvent(Struct, gc=False):
     names: None = None
 
 
+Reader = Callable[[Any], PlainEvent]
+
+
 @lru_cache(maxsize=8)
-def plain_reader(layout: Layout) -> Callable[[Any], PlainEvent]:
+def plain_reader(layout: Layout) -> Reader:
     """A function from a record's value to its event, with the features as float32 bytes."""
     width = layout.width
     pack = struct.Struct(f"<{width}f").pack
@@ -70,7 +78,27 @@ def plain_reader(layout: Layout) -> Callable[[Any], PlainEvent]:
                 event.features = pack(*[nan if each is None else each for each in features])
         return event
 
-    return read
+    return _with_doubles_in_place(read, width) if width >= WIDE else read
+
+
+def _with_doubles_in_place(read: Reader, width: int) -> Reader:
+    """A MessagePack array of doubles is a marker and eight bytes, over and over.
+
+    numpy can stride through those where they lie, and make no Python float at all.
+    """
+    with_raw_features = msgspec.msgpack.Decoder(_event_type([("features", msgspec.Raw)])).decode
+    header, markers = struct.pack(">BH", ARRAY_16, width), bytes([FLOAT_64]) * width
+
+    def read_wide(value: bytes) -> PlainEvent:
+        if len(value) <= MAX_JSON_BYTES and header + markers[:1] in value[:FEATURES_START_WITHIN]:
+            event: PlainEvent = with_raw_features(value)
+            raw = bytes(event.features)
+            if raw[:3] == header and raw[3::9] == markers:
+                event.features = as_float32(np.ndarray(width, ">f8", raw, 4, 9)).tobytes()
+                return event
+        return read(value)
+
+    return read_wide
 
 
 def _event_type(fields: list[Any]) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from ringfence_schemas.batch import Batch
+from ringfence_schemas.batch import Batch, Matrix
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records
@@ -12,21 +12,22 @@ from ringfence_schemas.survey import Survey
 
 
 class EventSource(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def remark(self) -> str:
-        """What to add to a message that says it gave too few events."""
+    name: str
+    remark: str = ""
+    """What to add to a message that says it gave too few events."""
 
     def layout(self, current: Layout | None = None) -> Layout | None:
         """The features that the events carry. Those of `current` keep their order."""
 
     def batches(self, layout: Layout) -> Iterator[Batch]: ...
 
+    def anomalies(self, layout: Layout) -> Iterator[Matrix]:
+        """The rows that the source itself vouches are anomalies."""
+        return iter(())
+
 
 @dataclass
-class RecordSource:
+class RecordSource(EventSource):
     name: str
     read: Callable[[], Iterator[Records]]
     remark: str = ""

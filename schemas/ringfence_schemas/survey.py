@@ -37,10 +37,15 @@ class Survey:
             for name, events in self._names.items()
             if events >= RAREST_FEATURE * self._named_events and len(name) <= MAX_TEXT_LENGTH
         ]
+        # While producers send arrays, changing the features would move their positions.
+        if (
+            current
+            and current.names
+            and self._widths[current.width] > RAREST_FEATURE * self._named_events
+        ):
+            return current
         if names and self._named_events > unnamed_events:
             return Layout.named(names).after(current)
-        if current and current.names and width in (0, current.width):
-            return current
         if names and len(names) == width:
             return Layout.named(names)
         return Layout(width) if width else current
@@ -52,8 +57,10 @@ class Survey:
             return
         if names := list(features) if isinstance(features, dict) else envelope.names:
             self._named_events += rows
-            if len(self._names) <= MAX_WIDTH:
-                self._names.update(dict.fromkeys(names, rows))
+            self._names.update(dict.fromkeys(names, rows))
+            if len(self._names) > 4 * MAX_WIDTH:
+                common = dict(self._names.most_common(MAX_WIDTH))
+                self._names = Counter({n: count for n, count in self._names.items() if n in common})
             return
         width = len(features) / 4 / rows if isinstance(features, bytes) else len(features)
         if width == int(width) <= MAX_WIDTH:

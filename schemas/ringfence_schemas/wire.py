@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ringfence_schemas.limits import MAX_TIMESTAMP
 from ringfence_schemas.messages import SCHEMA_VERSION, Alert, Result, ResultBlock, Verdict
 from ringfence_schemas.records import Headers, Record
 
@@ -56,9 +57,9 @@ def decode_verdict(record: Record) -> Verdict:
     """The verdict in a record of `feedback`. Its entity and time default to the record's."""
     verdict = msgspec.convert(decode_any(record.value or b""), Verdict)
     if verdict.ts is None:
-        verdict.ts = max(record.timestamp, 0)
+        verdict.ts = min(max(record.timestamp, 0), MAX_TIMESTAMP)
     if verdict.entity is None and record.key:
-        verdict.entity = record.key.decode()
+        verdict = msgspec.structs.replace(verdict, entity=record.key.decode())
     if verdict.entity is None and not (verdict.alert_id or verdict.period):
         raise ValueError("a verdict needs an `alert_id`, an `entity` or a `period`")
     return verdict

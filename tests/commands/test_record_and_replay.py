@@ -48,6 +48,8 @@ def test_the_trainer_skips_replays_and_says_so(one_stream, players):
     refused = one_stream.run("train")
     assert refused.code
     assert "--include-replayed" in refused.err
+    one_stream.run("record", "replays.rec")
+    assert "--include-replayed" in one_stream.run("train", "--from", "replays.rec").err
     assert one_stream.run("train", "--include-replayed").code == 0
 
 

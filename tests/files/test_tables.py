@@ -87,6 +87,7 @@ def test_score_writes_a_row_for_each_row_in_order(frame, detector, players):
         (lambda f: csv(f) + "p30,1\n", "row 32 has 2 cells"),
         (lambda f: csv(f[:3], date_format="%d/%m/%Y"), "its day or its month first"),
         (lambda f: csv(f).encode("utf-16"), "not UTF-8"),
+        (lambda f: "a;b\n1.250;3\n980;4\n", "decimals or thousands"),
         (lambda f: "", "no rows"),
     ],
 )
@@ -106,7 +107,7 @@ def test_training_learns_no_id_time_or_label_and_drops_no_text_silently(frame):
     assert "column 'region'" in run("train", "--from", "table", "--store", "new").err
     outcome = run("train", "--from", "table", "--store", "new", "--ignore", "region")
     assert ringfence.load("new").feature_names == game.FEATURES
-    assert '"Class": "label"' in outcome.err
+    assert "'Class' (label)" in outcome.err
 
 
 def test_frames_go_by_column_name(frame, detector, players):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from ringfence_schemas import encode_block, encode_event
+from ringfence_schemas.batch import as_float32
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
@@ -49,6 +50,23 @@ def test_every_form_gives_the_same_row(row):
         encode_block([row[::-1]], names=NAMES[::-1]),
     ]
     np.testing.assert_array_equal(decode(*forms).features, [row] * len(forms))
+
+
+@given(
+    arrays(np.float64, 200),
+    st.dictionaries(st.integers(0, 199), st.sampled_from([None, 7, 2**63, 1e300]), max_size=2),
+)
+def test_a_wide_array_is_read_alike_whether_or_not_it_is_all_doubles(row, others):
+    values = [others.get(place, value) for place, value in enumerate(np.nan_to_num(row).tolist())]
+    forms = [msgpack.packb({"features": each}) for each in (values, values[1:], [*values, 0.5])]
+    batch = decode(*forms, layout=Layout(200))
+    np.testing.assert_array_equal(batch.features, [as_float32(values)])
+    assert [refusal.cause for refusal in batch.refusals] == ["wrong_width"] * 2
+
+
+def test_names_that_msgspec_cannot_make_fields_of_are_read_too():
+    event = encode_event({"b": 2, 'say "a"': 1})
+    assert decode(event, layout=Layout.named(['say "a"', "b"])).features.tolist() == [[1, 2]]
 
 
 def test_id_entity_and_time_default_to_the_record():
@@ -196,7 +214,8 @@ def test_a_few_stray_records_do_not_choose_the_layout():
 
 def test_a_refit_never_reorders_features():
     current = Layout.named(NAMES)
-    assert survey(encode_event({"d": 1, "c": 1, "a": 1}), current=current).names == ("a", "c", "d")
+    assert survey(encode_event({"d": 1, "c": 1, "a": 1}), current=current).names == ("a", "d", "c")
+    assert survey(*[encode_event({"a": 1})] * 9, GOOD, current=current) == current
     assert survey(GOOD, current=current) == current
 
 

@@ -49,6 +49,13 @@ def test_lost_recall_fails(trial, rng):
     assert "recall" in failures(trial, candidate=fooled.model, known=known[:50])
 
 
+def test_a_feature_that_is_still_sent_but_always_empty_fails(trial):
+    rows = trial.unseen.copy()
+    rows[:, 7] = np.nan
+    blind = ringfence.fit(rows, feature_names=game.FEATURES).model
+    assert failures(trial, candidate=blind, unseen=rows) == ["no stuck feature"]
+
+
 def test_being_unable_to_read_the_newest_traffic_fails(trial):
     late = [Refusal(20_000 + n, None, Cause.WRONG_WIDTH, "15 features") for n in range(800)]
     _, census = sample_of(batch_of(trial.unseen, refusals=late))

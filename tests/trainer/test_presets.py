@@ -45,7 +45,7 @@ def test_the_same_seed_gives_the_same_model_and_leaves_torchs_own_alone():
 
 
 def fitted(kind, objective="one-class", **options):
-    schedule = Schedule(150, rate=0.01)
+    schedule = Schedule(600, rate=0.01)
     return fit(ROWS, Layout(6), Options(recipe=kind(None, objective, schedule=schedule, **options)))
 
 

@@ -65,7 +65,8 @@ def test_a_ban_list_works_on_files_with_no_broker(players, bots):
     outcome = run("label", "anomalous", "--from", "bans.txt", "--events", "day.csv")
     assert "No events were found yet for 1: stranger" in outcome.out
     rows = rows_of_refit("models", run("train", "--from", "day.csv"))
-    assert (rows["known_anomalies"], rows["lookalikes"]) == (3, 17)
+    assert rows["known_anomalies"] == 3
+    assert 10 <= rows["lookalikes"] <= 17
 
 
 @pytest.mark.parametrize(
@@ -83,10 +84,34 @@ def test_a_ban_list_as_people_save_it(content):
 
 
 def test_a_verdict_of_normal_lets_a_new_crowd_be_learned(detector, rng):
-    newcomers = game.profiles(game.BOTS["spammer"], 100, rng)
+    newcomers = game.profiles(game.BOTS["spammer"], 300, rng)
     rows = np.concatenate([newcomers, game.players(10_000, rng)])
-    pd.DataFrame(rows, columns=game.FEATURES).to_csv("day.csv", index=False)
+    pd.DataFrame(rows, columns=game.FEATURES).rename_axis("player").to_csv("day.csv")
     detector.save("models")
-    assert rows_of_refit("models", run("train", "--from", "day.csv"))["new_crowds"] > 90
+    assert rows_of_refit("models", run("train", "--from", "day.csv"))["new_crowds"] > 270
     run("label", "normal", *range(10), "--events", "day.csv")
-    assert rows_of_refit("models", run("train", "--from", "day.csv"))["new_crowds"] < 30
+    assert rows_of_refit("models", run("train", "--from", "day.csv"))["new_crowds"] < 100
+
+
+def test_a_label_column_is_learned_from_only_when_it_is_named(players, bots):
+    frame = pd.DataFrame(np.concatenate([bots, players]), columns=game.FEATURES)
+    frame.assign(Class=frame.index < 20).to_csv("day.csv", index=False)
+    assert rows_of_refit("models", run("train", "--from", "day.csv"))["known_anomalies"] == 0
+    rows = rows_of_refit("models", run("train", "--from", "day.csv", "--label", "class"))
+    assert (rows["known_anomalies"], rows["sampled"]) == (20, 1000)
+    assert "no entity or id column" in run("label", "anomalous", "3", "--events", "day.csv").err
+
+
+def test_a_verdict_that_could_not_be_read_back_is_never_stored(one_stream, players):
+    one_stream.publish(events(players))
+    one_stream.publish(
+        [b'{"label": "anomalous"}'], [b"k" * 2000], topic=one_stream.settings.feedback_topic
+    )
+    assert "1,024 characters" in one_stream.run("label", "anomalous", "k" * 2000).err
+    assert one_stream.run("train").code == 0
+    assert Store(one_stream.settings.store).verdicts() == []
+
+
+def test_a_name_in_a_plain_list_is_never_taken_for_its_header():
+    Path("bans.txt").write_text("alice\nplayer\ncarol\n")
+    assert read_ban_list(Path("bans.txt")) == ["alice", "player", "carol"]

@@ -54,6 +54,7 @@ def test_a_refused_version_is_kept_and_can_be_promoted_by_hand(train, players):
 
 def test_a_rollback_holds_until_someone_promotes(train):
     first, second, _ = (train().out.strip() for _ in range(3))
+    assert run("models", "rollback", "--dry-run").code == 1
     run("models", "rollback")
     assert current() == second
     held = train()
@@ -94,13 +95,19 @@ def test_pruning_keeps_what_served_within_the_appeal_period(detector):
 
 def test_a_writer_that_dies_at_any_step_leaves_a_whole_store(detector, monkeypatch):
     detector.save("models")
-    move = LocalFileSystem.mv
+    move, moves_left = LocalFileSystem.mv, []
+
+    def dying_move(*arguments, **options):
+        if not moves_left:
+            raise SystemExit
+        moves_left.pop()
+        move(*arguments, **options)
+
+    monkeypatch.setattr(LocalFileSystem, "mv", dying_move)
     for steps in range(5):
-        left = iter(range(steps))
-        with monkeypatch.context() as patch:
-            patch.setattr(LocalFileSystem, "mv", lambda *args, left=left: (next(left), move(*args)))
-            with pytest.raises(StopIteration):
-                detector.save("models")
+        moves_left[:] = range(steps)
+        with pytest.raises(SystemExit):
+            detector.save("models")
         assert ringfence.load("models").version == current()
         assert run("models").code == 0
 

@@ -28,12 +28,11 @@ def test_a_feature_is_named_once_and_so_is_its_recovery(detector, rng, factor):
 def test_neither_one_busy_entity_nor_a_replay_is_the_population(detector, players, bots):
     flood = np.resize(bots, (2000, bots.shape[1]))
     busy = records_of(encode_block(flood, entities=["busy"] * 2000), encode_block(players))
+    alone = records_of(encode_block(flood, entities=["busy"] * 2000))
     replay = records_of(encode_block(flood))
     replay.headers[0] = [("ringfence-replay", b"true")]
-    assert [DriftMonitor().observe(score_records(detector.model, r)) for r in (busy, replay)] == [
-        0,
-        0,
-    ]
+    for records in (busy, alone, replay):
+        assert DriftMonitor().observe(score_records(detector.model, records)) == 0
 
 
 def test_drift_marks_alerts_and_shows_as_a_metric(one_stream, detector, rng, bots):

@@ -9,6 +9,7 @@ from ringfence_schemas.batch import Matrix, rearranged
 from ringfence_trainer.sampling import Census, Sample
 from ringfence_trainer.soundness import unsoundness
 from ringfence_worker.detector.detector import Detector
+from ringfence_worker.detector.profile import STUCK_BELOW
 from ringfence_worker.store.documents import SOUNDNESS, Check
 
 NEWEST_ROWS = 1000
@@ -50,7 +51,7 @@ def judge(trial: Trial) -> list[Check]:
         widths = f"{trial.candidate.layout.width} features are not the {trial.current.layout.width}"
         return [*checks, Check("features", False, f"its {widths} of the current model")]
     newest = rows[np.argsort(trial.sample.ts, kind="stable")[-NEWEST_ROWS:]]
-    checks.append(_no_stuck_feature(trial.current, newest))
+    checks.append(_no_stuck_feature(trial, trial.current, newest))
     if trial.reference is not None:
         checks.append(_not_noise(trial.reference, rows))
     return [*checks, _alert_rate(trial, trial.current), _recall(trial, trial.current)]
@@ -68,10 +69,18 @@ def _reads_traffic(census: Census) -> Check:
     return Check("reads current traffic", bool(share >= 0.5), finding)
 
 
-def _no_stuck_feature(current: Detector, newest: Matrix) -> Check:
-    places = np.flatnonzero(current.profile.stuck(newest))
-    stuck = [f"{current.layout.features[i]} at {np.nanmax(newest[:, i]):g}" for i in places[:10]]
-    return Check("no stuck feature", not stuck, f"stuck: {', '.join(stuck) or 'none'}")
+def _no_stuck_feature(trial: Trial, current: Detector, newest: Matrix) -> Check:
+    features = current.layout.features
+    stuck = [
+        f"{features[i]} at {np.nanmax(newest[:, i]):g}"
+        for i in np.flatnonzero(current.profile.stuck(newest)).tolist()
+    ]
+    # A feature that is no longer sent is dropped. One that is still sent, and empty, is broken.
+    kept_empty = trial.as_current(trial.candidate.profile.missing[None])
+    assert kept_empty is not None
+    emptied = (kept_empty[0] > 0.999) & (current.profile.missing < STUCK_BELOW)
+    stuck += [f"{features[i]} at null" for i in np.flatnonzero(emptied).tolist()]
+    return Check("no stuck feature", not stuck, f"stuck: {', '.join(stuck[:10]) or 'none'}")
 
 
 def _not_noise(reference: Matrix, rows: Matrix) -> Check:

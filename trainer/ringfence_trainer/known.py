@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_trainer.descent import Descent, draw, seeded
+from ringfence_trainer.descent import Descent, draw, seeded, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 from ringfence_worker.detector.blueprint import Layer, layer
 from ringfence_worker.detector.inference import run_in_slices
@@ -17,7 +17,10 @@ STEPS = 400
 BATCH = 128
 # A few examples stand for a whole kind, so each is blurred by this much of a feature's spread.
 JITTER = 0.2
+TRIM = 0.05
 BANDS = 12
+# In log-odds. Narrower bands would find valleys in any smooth slope.
+NARROWEST_BAND = 0.5
 FEWEST_LOOKALIKES = 10
 MOST_LOOKALIKES = 0.1
 
@@ -26,13 +29,17 @@ def classifier_layers(width: int) -> list[Layer]:
     return dense([width, 64, 32, 1], layer("ReLU"))
 
 
-def train_classifier(classifier: nn.Module, x: Tensor, known: Tensor, descent: Descent) -> None:
-    signs = torch.tensor([1.0, -1.0], device=x.device).repeat_interleave(BATCH)[:, None]
+def train_classifier(
+    classifier: nn.Module, x: Tensor, known: Tensor, descent: Descent, trim: float = 0
+) -> None:
+    """`trim` is the share of the traffic that may be unlabelled anomalies, at no cost."""
 
     def loss() -> Tensor:
         examples = draw(known, BATCH)
         examples += JITTER * torch.randn_like(examples)
-        return functional.softplus(signs * classifier(torch.cat([draw(x, BATCH), examples]))).mean()
+        normal, anomalous = classifier(torch.cat([draw(x, BATCH), examples]))[:, 0].split(BATCH)
+        wrongly_flagged = trimmed_mean(functional.softplus(normal), trim)
+        return (wrongly_flagged + functional.softplus(-anomalous).mean()) / 2
 
     descent.minimise("known anomalies", classifier, loss, STEPS, 5e-3, decay=0.1)
 
@@ -52,11 +59,13 @@ def lookalikes(rows: Matrix, known: Matrix, seed: int) -> Mask:
         scaling = RobustScaling(rows.shape[1])
         scaling.fit(traffic)
         classifier = build(classifier_layers(rows.shape[1]))
-        train_classifier(classifier, scaling(traffic), scaling(torch.tensor(known)), Descent())
+        train_classifier(
+            classifier, scaling(traffic), scaling(torch.tensor(known)), Descent(), TRIM
+        )
     scorer = nn.Sequential(scaling, classifier)
     scores, known_scores = (run_in_slices(scorer, each, cpu)[:, 0] for each in (rows, known))
     low, high = np.quantile(scores, 1 - MOST_LOOKALIKES), np.median(known_scores)
-    if low >= high:
+    if high - low < BANDS * NARROWEST_BAND:
         return none
     counts, edges = np.histogram(scores, np.linspace(low, high, BANDS + 1))
     beyond = np.array([(scores > edge).sum() for edge in edges[1:]])

@@ -82,7 +82,9 @@ class _Run:
 
     def _train(self) -> tuple[Detector, Training]:
         layout, sample, census = self._read()
-        known = self._casebook.cases("anomalous", layout)
+        known = np.concatenate(
+            [self._casebook.cases("anomalous", layout), *self._source.anomalies(layout)]
+        )
         rows = {"read": census.events, "refused": census.refused.total()}
         rows |= {"excluded": census.excluded, "sampled": len(sample), "known_anomalies": len(known)}
         sample = self._clean(sample, layout, known, rows)
@@ -90,7 +92,9 @@ class _Run:
         gate_share = GATE_SHARE if self._current else 0
         held_out, unseen, training = sample.split(CALIBRATION_SHARE, gate_share)
         rows |= {"training": len(training), "calibration": len(held_out), "gate": len(unseen)}
-        log.info("window read", source=self._source.name, **rows)
+        log.info(
+            "window read", source=self._source.name, features=layout.names or layout.width, **rows
+        )
         options = self._inherited(layout)
         try:
             candidate = fit_split(training.features, held_out.features, layout, options, known)

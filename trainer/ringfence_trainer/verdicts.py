@@ -43,7 +43,7 @@ class Casebook:
         return [v for subject, v in self._verdicts.items() if v != self._kept.get(subject)]
 
     def lacking_examples(self) -> list[Verdict]:
-        return [v for v in self if v.label != "incident" and not v.examples]
+        return [v for v in self if not v.period and not v.examples]
 
     def illustrate_from_alerts(self, alerts: Iterable[Alert]) -> None:
         """A flagged event shows better than any other what an entity was judged for."""

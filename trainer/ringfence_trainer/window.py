@@ -1,4 +1,4 @@
-"""The input topic's recent traffic."""
+"""The traffic that a refit reads."""
 
 import time
 from collections.abc import Iterator
@@ -10,26 +10,24 @@ from ringfence_worker.kafka import Client
 from ringfence_worker.kafka.reading import read_topic
 
 
-class TopicWindow(RecordSource):
+def topic_window(client: Client, topic: str, length: timedelta) -> RecordSource:
     """It is read outside the workers' group, so it moves none of their offsets."""
+    if topic not in client.topics():
+        return RecordSource(topic, lambda: iter(()), f". The topic {topic} does not exist")
+    # With no upper end: a producer's clock may run ahead of this one.
+    since = max(int(1000 * (time.time() - length.total_seconds())), 0)
+    remark = f". That is in the last {length.total_seconds() / 3600:.3g} hours of {topic}"
+    return RecordSource(topic, lambda: read_topic(client, topic, since), remark)
 
-    def __init__(
-        self, client: Client, topic: str, length: timedelta, include_replayed: bool
-    ) -> None:
-        super().__init__(topic, self._read, f". That is in the last {length} of {topic}")
-        # With no upper end: a producer's clock may run ahead of this one.
-        self.since = max(int(1000 * (time.time() - length.total_seconds())), 0)
-        self._client = client
-        self._include_replayed = include_replayed
 
-    def _read(self) -> Iterator[Records]:
-        if self.name not in self._client.topics():
-            self.remark = f". The topic {self.name} does not exist"
-            return
-        for records in read_topic(self._client, self.name, self.since):
-            replayed = records.replayed()
-            if self._include_replayed or not any(replayed):
-                yield records
-            else:
-                self.remark = ". Replayed events were skipped: --include-replayed takes them"
-                yield records.take([index for index, mark in enumerate(replayed) if not mark])
+def skip_replays(source: RecordSource) -> None:
+    read = source.read
+
+    def live_records() -> Iterator[Records]:
+        for records in read():
+            if any(replayed := records.replayed()):
+                source.remark = ". Replayed events were skipped: --include-replayed takes them"
+                records = records.take([index for index, mark in enumerate(replayed) if not mark])
+            yield records
+
+    source.read = live_records

@@ -1,5 +1,6 @@
 """Notices when the whole population has moved away from what the model was trained on."""
 
+import math
 from collections import Counter
 from itertools import compress
 
@@ -17,6 +18,7 @@ SAMPLE_ROWS = 1000
 # As shares of the population. A shift of half a standard deviation is a gap of 0.2.
 BEGINS_AT = 0.2
 ENDS_AT = 0.1
+FEWEST_ENTITIES = 20
 MOST_NAMED = 50
 
 
@@ -50,17 +52,19 @@ class DriftMonitor:
         self._events_to_skip = 0
 
     def _compare(self, detector: Detector) -> None:
-        # Each entity counts once, so that one busy account is not the population.
         events = Counter(self._entities)
+        # Each entity counts once, so that one busy account is not the population.
         weights = 1 / np.array([events[entity] for entity in self._entities], float)
+        self._entities = []
+        if len(events) < FEWEST_ENTITIES:
+            return
         profile, before = detector.profile, self._moved
-        limits = np.where(before, ENDS_AT, BEGINS_AT)
+        limits = np.where(before, ENDS_AT, max(BEGINS_AT, 2 / math.sqrt(len(events))))
         self._moved = (profile.gaps(self._rows, weights) > limits) | profile.stuck(self._rows)
         if (self._moved & ~before).any():
             features = list(compress(detector.layout.features, self._moved))
             log.warning("drift", features=features[:MOST_NAMED], model=detector.version)
         elif before.any() and not self._moved.any():
             log.info("traffic matches the model again", model=detector.version)
-        self._entities = []
         # A comparison's cost grows with the width, so wide streams are compared less often.
         self._events_to_skip = 64 * detector.layout.width

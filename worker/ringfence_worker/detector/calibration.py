@@ -16,8 +16,10 @@ Array = Any
 
 KNOTS = 256
 TAIL_ROWS = 20
+# A logarithm of squared distances thins out fast, whatever a handful of rows may suggest.
+LONGEST_TAIL = 0.5
 # Past the last row the score bends from a line into a logarithm, so no p-value rounds to zero.
-BEND = 3.0
+BEND = 20.0
 # Raw scores closer than this differ only by rounding.
 TIE = 1e-4
 
@@ -30,8 +32,8 @@ class Curve:
     score: Array
 
     @classmethod
-    def fit(cls, held_out: Vector) -> Self:
-        ordered = np.sort(held_out)
+    def fit(cls, held_out: Vector, longest_tail: float = math.inf) -> Self:
+        ordered = np.sort(np.nan_to_num(held_out, posinf=1e6, neginf=-1e6))
         rows = len(ordered)
         # Knots crowd towards the tail, where alerts are decided, and thin out in the bulk.
         from_top = np.geomspace(1, rows, KNOTS).round().astype(int)
@@ -43,7 +45,7 @@ class Curve:
         score = -np.log10(at_least / (rows + 1))
         # One more knot carries the tail's slope past the last row.
         return cls(
-            np.append(raw, raw[-1] + _tail_scale(ordered)),
+            np.append(raw, raw[-1] + min(_tail_scale(ordered), longest_tail)),
             np.append(score, score[-1] + 1 / math.log(10)),
         )
 
@@ -73,7 +75,8 @@ class Calibration:
 
     @classmethod
     def fit(cls, held_out: Sequence[Vector]) -> Self:
-        curves = [Curve.fit(channel) for channel in held_out]
+        """The first channel is the networks' combined score."""
+        curves = [Curve.fit(held_out[0], LONGEST_TAIL), *map(Curve.fit, held_out[1:])]
         if len(curves) > 1:
             curves.append(Curve.fit(_union(cls(curves).by_channel(held_out))))
         return cls(curves)

@@ -34,6 +34,11 @@ class Profile:
         edges = np.concatenate([edges - margin, edges + margin])
         return cls(edges, _shares(rows, edges, None), as_float32([2 / np.sqrt(len(rows))]))
 
+    @property
+    def missing(self) -> Matrix:
+        """The share of rows that lacked each feature."""
+        return self.shares[-1, :]
+
     def gaps(self, rows: Matrix, weights: Vector | None = None) -> Matrix:
         """For each feature, the share of these rows that would have to move to match."""
         gap = np.abs(_shares(rows, self.edges, weights) - self.shares).max(axis=0)
@@ -42,7 +47,7 @@ class Profile:
     def stuck(self, rows: Matrix) -> Mask:
         """The features that varied in training, and have one value in all these rows."""
         below, at_or_below = np.split(self.shares[:-1], 2)
-        varied = (at_or_below - below).max(axis=0) + self.shares[-1] < STUCK_BELOW
+        varied = (at_or_below - below).max(axis=0) + self.missing < STUCK_BELOW
         return np.asarray(varied & (np.fmax.reduce(rows) == np.fmin.reduce(rows)))
 
 

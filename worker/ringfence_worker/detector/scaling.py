@@ -29,13 +29,15 @@ class Scaling(nn.Module, ABC):
 
     def fit(self, rows: Tensor) -> None:
         """`rows` may lack values, but hold no infinity."""
-        rows = rows[:FITTED_ROWS]
+        # On the CPU, since not every GPU has float64.
+        device, rows = rows.device, rows[:FITTED_ROWS].cpu()
         self.typical = rows.nanmedian(dim=0).values.nan_to_num()
         rows = self.impute(rows)
         rare = 1 + int(RARE * len(rows))
         self.lowest = rows.topk(rare, dim=0, largest=False).values[-1]
         self.highest = rows.topk(rare, dim=0).values[-1]
         self._fit(rows)
+        self.to(device)
 
     def in_range(self, rows: Tensor) -> Tensor:
         return self.impute(rows).clamp_(self.lowest, self.highest)
@@ -74,7 +76,7 @@ class RobustScaling(Scaling):
         # Among few rows an absurd value is not rare, and still must not flatten all the others.
         sizes = deviations.abs()
         limit = 1000 * sizes.where(sizes > 0, torch.nan).nanmedian(dim=0).values.nan_to_num()
-        deviations = deviations.clamp(-limit, limit)
+        deviations = deviations.where(sizes <= limit, 0)
         extent = deviations.amax(dim=0) - deviations.amin(dim=0)
         # Half by the range, so that a rare flag does not outweigh every other feature.
         spread = (deviations.std(dim=0) * extent / 5).sqrt()

@@ -1,0 +1,46 @@
+"""Files that a release wrote keep opening. Never regenerate them: add a folder for a new format.
+
+Each folder has a store with its verdicts, a recording of simulated game traffic, and the scores
+that the release gave it.
+"""
+
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ringfence_worker.store import Store
+from tests.harness import run
+
+RELEASES = sorted(Path(__file__).parent.glob("format-*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+@pytest.mark.usefixtures("release")
+def test_a_stored_model_gives_a_recording_the_scores_it_gave():
+    with Path("scores.csv").open() as file:
+        then = list(csv.DictReader(file))
+    now = run("score", "game.rec").rows
+    assert len(now) == len(then) == 101
+    for new, old in zip(now, then, strict=True):
+        assert (new["id"], new["anomaly"], new["model"]) == (
+            old["id"],
+            old["anomaly"],
+            old["model"],
+        )
+        assert float(new["score"] or 0) == pytest.approx(float(old["score"] or 0), 1e-3, 1e-3)
+
+
+@pytest.mark.usefixtures("release")
+def test_stored_verdicts_reach_a_refit():
+    store = Store("models")
+    before = store.versions()
+    assert [verdict.label for verdict in store.verdicts()] == ["anomalous", "normal", "incident"]
+    run("train", "--from", "game.rec")
+    (new,) = set(store.versions()) - set(before)
+    assert store.manifest(new).training.rows["known_anomalies"] == 1
