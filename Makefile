@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test generate pins
+.PHONY: install demo kafka lint test gpu generate pins
 
 install: .venv/installed
 
@@ -24,6 +24,13 @@ lint: install
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# For a machine that has its own torch: make gpu GPU_PYTHON=python3
+GPU_PYTHON ?= $(BIN)/python
+gpu: export PYTHONPATH = .:schemas:trainer:worker
+gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),install)
+	$(GPU_PYTHON) -m pytest tests/detector
+	$(GPU_PYTHON) -m benchmarks.detector gpu
 
 generate: install
 	$(BIN)/python -m schemas.generate

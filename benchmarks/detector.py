@@ -13,14 +13,14 @@ from benchmarks.common import arguments, feature_names, print_header, print_row,
 from benchmarks.contenders import BATCH, Peer
 
 
-def seconds(calls, rounds):
+def seconds(calls, rounds, clock=time.perf_counter):
     """The median time of each call. They take turns."""
     times = [[] for _ in calls]
     for _ in range(rounds):
         for call, found in zip(calls, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             call()
-            found.append(time.perf_counter() - start)
+            found.append(clock() - start)
     return list(map(median, times))
 
 
@@ -49,10 +49,9 @@ def on_cpu():
 
 def training():
     rows = simulated_rows(100_000, 32)
-    ours, theirs = seconds(
-        [partial(ringfence.fit, rows, device="cpu"), partial(Peer, rows, ["a"])], 1
-    )
-    print(f"\nTraining on 100,000 rows: Ringfence {ours:.1f} s, PyOD {theirs:.0f} s.")
+    calls = [partial(ringfence.fit, rows, device="cpu"), partial(Peer, rows, ["a"])]
+    ours, theirs = seconds(calls, 1, time.process_time)
+    print(f"CPU seconds to train on 100,000 rows: Ringfence {ours:.1f}, PyOD {theirs:.0f}.")
 
 
 def on_gpu():
