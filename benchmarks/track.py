@@ -86,7 +86,7 @@ class Track(ExitStack):
         with closing(self.client.producer()) as producer:
             for _ in range(copies):
                 producer.send(Outgoing(topic, keys, values))
-            producer.confirm()
+                producer.confirm()
 
     @contextmanager
     def running(self, contender, inputs, width, *flags, client="confluent", cores=None):
@@ -134,7 +134,7 @@ class Track(ExitStack):
                 time.sleep(0.01)
         raise RuntimeError("a contender exited")
 
-    def rate(self, contender, inputs, records, width, *flags, seconds=4, **options):
+    def rate(self, contender, inputs, records, width, *flags, seconds=3, **options):
         """Records committed a second, from the end of a warm-up until the time or backlog is up."""
         with self.running(contender, inputs, width, *flags, **options) as (processes, group):
             marks = self.progress(group, inputs, processes)

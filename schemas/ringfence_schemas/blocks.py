@@ -45,6 +45,8 @@ def read_block(envelope: Envelope, record: int, layout: Layout) -> Batch:
     ids = _cells("ids", envelope.ids, count, faults)
     entities = _cells("entities", envelope.entities or envelope.entity, count, faults)
     ts = _cells("ts", envelope.ts, count, faults)
+    if float in set(map(type, ts)):
+        ts = [int(t) if type(t) is float and row not in faults else t for row, t in enumerate(ts)]
     refusals = [Refusal(record, row, Cause.BAD_FIELD, fault) for row, fault in faults.items()]
     block = Batch(features, ids, entities, ts, [record] * count, list(range(count)), refusals)
     return block.take([row for row in range(count) if row not in faults]) if faults else block

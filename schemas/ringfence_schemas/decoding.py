@@ -71,7 +71,7 @@ class Decoder:
             detail = f"the event has {width:g} features and the model reads {self.layout.width}"
             raise BadRecordError(Cause.WRONG_WIDTH, detail)
         row = features if isinstance(features, bytes) else as_float32(features).tobytes()
-        ts: Any = envelope.ts
+        ts = int(envelope.ts) if isinstance(envelope.ts, int | float) else None
         return PlainEvent(row, envelope.id, envelope.entity, ts)
 
 
@@ -93,9 +93,9 @@ def _with_defaults(batch: Batch, records: Records) -> Batch:
             (keys[i] or own_id) if given is None else given
             for given, i, own_id in zip(batch.entities, batch.records, batch.ids, strict=True)
         ]
-    if set(map(type, batch.ts)) != {int}:
+    if not all(batch.ts):
         batch.ts = [
-            max(records.timestamps[i], 0) if given is None else int(given)
+            max(records.timestamps[i], 0) if given is None else given
             for given, i in zip(batch.ts, batch.records, strict=True)
         ]
     return batch

@@ -88,9 +88,10 @@ def _with_doubles_in_place(read: Reader, width: int) -> Reader:
     """
     with_raw_features = msgspec.msgpack.Decoder(_event_type([("features", msgspec.Raw)])).decode
     header, markers = struct.pack(">BH", ARRAY_16, width), bytes([FLOAT_64]) * width
+    opening = header + markers[:1]
 
     def read_wide(value: bytes) -> PlainEvent:
-        if len(value) <= MAX_JSON_BYTES and header + markers[:1] in value[:FEATURES_START_WITHIN]:
+        if len(value) <= MAX_JSON_BYTES and value.find(opening, 0, FEATURES_START_WITHIN) > 0:
             event: PlainEvent = with_raw_features(value)
             raw = bytes(event.features)
             if raw[:3] == header and raw[3::9] == markers:

@@ -197,6 +197,7 @@ def test_whatever_the_bytes_each_record_is_scored_or_refused(values):
         *range(len(values))
     }
     assert len(batch.features) == len(batch.ids) == len(batch.entities) == len(batch.ts)
+    assert {type(each) for each in batch.ts} <= {int}
     assert {type(each) for each in batch.ids + batch.entities} <= {str, int}
     Survey().add(records_of(*values))
 

@@ -111,7 +111,7 @@ class Settings(BaseSettings):
     """After an entity's alert, fold its repeats for this long into a count on its next one."""
     cooldown_replays: bool = False
     """Let replayed events start cooldowns and be folded by them."""
-    batch_size: int = Field(10_000, ge=1)
+    batch_size: int = Field(25_000, ge=1)
     """A micro-batch closes at this many records."""
     batch_wait_ms: float = Field(2, ge=0, le=60_000)
     """A micro-batch closes this long after its first record."""

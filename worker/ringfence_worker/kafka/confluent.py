@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import confluent_kafka as ck
@@ -109,6 +111,9 @@ class ConfluentClient:
             "delivery.report.only.error": True,
             # `confirm` sends at once, so lingering only makes a backlog's requests fewer.
             "linger.ms": 50,
+            # Callers confirm each batch, and that is what bounds the queue.
+            "queue.buffering.max.messages": 0,
+            "queue.buffering.max.kbytes": 2**31 - 1,
         }
         if transactional_id:
             config |= {"transactional.id": transactional_id, "transaction.timeout.ms": delivery_ms}
@@ -240,16 +245,12 @@ class ConfluentProducer:
         topic, keys, values, headers = outgoing
         produce = self._producer.produce
         with doing(f"publish to {topic}"):
-            for index, (key, value) in enumerate(zip(keys, values, strict=True)):
-                while True:
-                    try:
-                        if headers is None:
-                            produce(topic, value, key)
-                        else:
-                            produce(topic, value, key, headers=headers[index])  # type: ignore[arg-type]
-                        break
-                    except BufferError:
-                        self.confirm()
+            if headers is None:
+                # Most records come this way, and `map` takes them with no Python in between.
+                deque(map(produce, repeat(topic), values, keys), maxlen=0)
+            else:
+                for key, value, pairs in zip(keys, values, headers, strict=True):
+                    produce(topic, value, key, headers=pairs)  # type: ignore[arg-type]
 
     def confirm(self) -> None:
         with doing("publish"):

@@ -29,6 +29,8 @@ GUARANTEED = {
     "partitioner",
     "transactional.id",
     "delivery.report.only.error",
+    "queue.buffering.max.messages",
+    "queue.buffering.max.kbytes",
     "delivery.timeout.ms",
     "message.timeout.ms",
 }
