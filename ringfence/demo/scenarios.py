@@ -7,7 +7,6 @@ import numpy as np
 
 from ringfence.demo import digits, game
 from ringfence_schemas.batch import Matrix
-from ringfence_worker.detector import DEFAULT_ALERT_RATE
 
 
 @dataclass(frozen=True)
@@ -20,9 +19,10 @@ class Scenario:
     history: Matrix
     normal: Matrix
     anomalies: dict[str, Matrix]
+    alert_rate: float
+    """Above the default, whose threshold would rest on a handful of so few rows."""
     names: tuple[str, ...] | None = None
     shape: tuple[int, int, int] | None = None
-    alert_rate: float = DEFAULT_ALERT_RATE
 
 
 def simulated_game(rng: np.random.Generator) -> Scenario:
@@ -34,6 +34,7 @@ def simulated_game(rng: np.random.Generator) -> Scenario:
         history=game.players(16_000, rng),
         normal=game.players(20_000, rng),
         anomalies={kind: game.profiles(habits, 25, rng) for kind, habits in game.BOTS.items()},
+        alert_rate=0.005,
         names=game.FEATURES,
     )
 
@@ -48,7 +49,6 @@ def mnist(rng: np.random.Generator) -> Scenario:
         normal=normal,
         anomalies={"noise": digits.noise(25, rng), "letter A": digits.letters_a(25, rng)},
         shape=digits.SHAPE,
-        # The sample is too small to calibrate a lower rate.
         alert_rate=0.01,
     )
 

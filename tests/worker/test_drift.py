@@ -39,6 +39,6 @@ def test_drift_marks_alerts_and_shows_as_a_metric(one_stream, detector, rng, bot
     detector.save(one_stream.settings.store)
     rows = game.players(1500, rng)
     rows[:, PACE] = 0
-    one_stream.publish([encode_block(rows), *events(bots[:1])], [b"k"] * 2)
+    one_stream.publish([encode_block(rows, entities=range(1500)), *events(bots[:1])], [b"k"] * 2)
     assert one_stream.work(1501).total("drift") == 1
     assert {alert.drift for alert in one_stream.alerts()} == {True}
