@@ -1,6 +1,5 @@
 """Peak memory as the work grows: the worker under a backlog, and the commands on large files."""
 
-import os
 import re
 import subprocess
 import sys
@@ -19,6 +18,12 @@ CHUNK = 50_000
 METRICS_PORT = 19464
 
 
+def peak_megabytes(process):
+    """From /proc, because the rusage of a child counts its parent's memory too. 0 once it ends."""
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(peak[1]) // 1024 if peak else 0
+
+
 def worker(track):
     """Returns the metrics after the larger backlog."""
     keys, values = encode(simulated_rows(CHUNK, WIDTH), "array")
@@ -30,8 +35,7 @@ def worker(track):
                 marks = track.progress(group, inputs, processes)
                 start, _ = next(marks)
                 end = next(at for at, done in marks if done == events)
-                status = Path(f"/proc/{processes[0].pid}/status").read_text()
-                peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) // 1024
+                peak = peak_megabytes(processes[0])
                 print_row("worker", f"a backlog of {events:,}", peak, end - start)
                 with urllib.request.urlopen(f"http://127.0.0.1:{METRICS_PORT}/metrics") as response:
                     metrics = response.read().decode()
@@ -48,10 +52,13 @@ def commands(track):
         pinned = ["taskset", "-c", str(track.contender_core), sys.executable, *arguments]
         start = time.perf_counter()
         process = subprocess.Popen(pinned, stdout=subprocess.DEVNULL, cwd=track.folder)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
+        peak = 0
+        while process.poll() is None:
+            time.sleep(0.05)
+            peak = peak_megabytes(process) or peak
+        assert process.returncode == 0
         size = f"{rows:,} rows, {path.stat().st_size / 1e9:.2f} GB of CSV"
-        print_row(command, size, usage.ru_maxrss // 1024, time.perf_counter() - start)
+        print_row(command, size, peak, time.perf_counter() - start)
     return (track.folder / "backtest.html").stat().st_size // 1024
 
 

@@ -22,7 +22,7 @@ def latencies(track, contender, rate, seconds):
     keys, values = encode(simulated_rows(1 + rate * (seconds + WARM_UP_SECONDS), WIDTH), "array")
     sent, received = np.zeros(len(keys)), np.zeros(len(keys))
     address = {"bootstrap.servers": track.address}
-    producer = Producer(address | {"linger.ms": 0})
+    producer = Producer(address | {"linger.ms": 5})
 
     def publish(inputs):
         start = time.perf_counter()
@@ -43,7 +43,8 @@ def latencies(track, contender, rate, seconds):
         assert consumer.poll(120), "the contender did not start"
         threading.Thread(target=publish, args=[inputs]).start()
         for _ in range(len(keys) - 1):
-            received[int(NUMBER.match(consumer.poll(30).key())[1])] = time.perf_counter()
+            result = consumer.poll(30)
+            received[int(NUMBER.match(result.key())[1])] = time.perf_counter()
     return 1000 * (received - sent)[1 + rate * WARM_UP_SECONDS :]
 
 

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 IDLE_SECONDS = 0.2
 BATCH_GROWTH = 16
-BATCH_EVENTS = 250_000
+BATCH_EVENTS = 50_000
 
 
 class Session(ExitStack):
