@@ -16,6 +16,8 @@ from ringfence_worker.kafka import Client, connect
 from ringfence_worker.kafka.reading import read_topic
 from ringfence_worker.settings import Settings
 
+CONFIRM_EVERY = 100
+
 
 class Letter(NamedTuple):
     record: Record
@@ -37,7 +39,8 @@ def run(settings: Settings, action: str, cause: str | None, since: int, until: i
     else:
         sent, skipped = _resend(client, settings.input_topic, letters)
         print(f"Sent {sent:,} to {settings.input_topic} again, and skipped {skipped:,}.")
-        print(f"To leave these out next time: --since {_moment(until)}")
+        same_cause = f"--cause {cause} " if cause else ""
+        print(f"To leave these out next time: {same_cause}--since {_moment(until)}")
 
 
 def _letters(chunks: Iterable[Records], cause: str | None) -> Iterator[Letter]:
@@ -51,7 +54,8 @@ def _letters(chunks: Iterable[Records], cause: str | None) -> Iterator[Letter]:
                 if name.startswith(PREFIX)
             }
             letter = Letter(record, facts)
-            identity = letter.source, facts.get("cause")
+            # With the bytes, since a topic that was made again uses its offsets again.
+            identity = letter.source, facts.get("cause"), facts.get("rows"), hash(record.value)
             if identity not in seen and cause in (None, facts.get("cause")):
                 seen.add(identity)
                 yield letter
@@ -83,6 +87,8 @@ def _resend(client: Client, topic: str, letters: Iterable[Letter]) -> tuple[int,
             headers: Headers = [(REPLAY_HEADER, b"true")] if "replay" in letter.facts else []
             producer.send(Outgoing(topic, [letter.record.key], [value], [headers]))
             sent += 1
+            if sent % CONFIRM_EVERY == 0:
+                producer.confirm()
         producer.confirm()
     return sent, skipped
 

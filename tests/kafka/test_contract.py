@@ -9,8 +9,9 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 from kafka import KafkaProducer
 from kafka.partitioner import murmur2
 
+from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing
-from ringfence_worker.kafka import KafkaError, confluent, pure
+from ringfence_worker.kafka import Connection, KafkaError, confluent, connect, pure
 from ringfence_worker.kafka.reading import read_topic
 from tests.harness import until
 
@@ -149,3 +150,15 @@ def test_a_new_partition_is_read_even_if_the_rejoin_outlasts_a_poll(stream, monk
         producer.produce(topic, b"new", partition=4)
         producer.flush()
         assert until(lambda: consumer.poll(1, 0.2)).values == [b"new"]
+
+
+def test_no_option_can_turn_tls_off():
+    with pytest.raises(RingfenceError, match=r"setting of their own: security\.protocol"):
+        Connection("127.0.0.1:9092", options={"security_protocol": "PLAINTEXT"})
+
+
+def test_kafka_python_names_an_invalid_option_without_its_value(broker):
+    options = {"compression_type": "hunter2"}
+    with pytest.raises(KafkaError, match="compression_type") as refusal:
+        connect(Connection(broker.address, "kafka-python", options=options)).producer()
+    assert "hunter2" not in str(refusal.value)

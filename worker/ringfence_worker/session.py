@@ -11,7 +11,7 @@ import structlog
 
 from ringfence_schemas.records import Outgoing, Records
 from ringfence_worker.health import Health
-from ringfence_worker.kafka import Client
+from ringfence_worker.kafka import Client, KafkaError
 from ringfence_worker.settings import Settings
 
 log = structlog.get_logger()
@@ -100,7 +100,10 @@ class Session(ExitStack):
         if self._transactional:
             # The batch may hold records from before the rebalance, which are now another's.
             starts = {p: held.start for p, held in consumer.bounds().items() if p in partitions}
-            consumer.seek(starts | self._expected)
+            targets = starts | self._expected
+            if len(targets) < len(partitions):
+                raise KafkaError("an assigned partition is not in the topic's metadata yet")
+            consumer.seek(targets)
 
     def _note_gaps(self, records: Records, ends: dict[int, int]) -> None:
         """Offsets that were skipped are transaction markers, or records that retention took."""

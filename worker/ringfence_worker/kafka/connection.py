@@ -62,6 +62,7 @@ class Connection:
     def __post_init__(self) -> None:
         spelled = {name.replace("_", ".").removeprefix("topic.") for name in self.options}
         refuse_options(spelled & GUARANTEED, "would break the delivery guarantee")
+        refuse_options(spelled & {"security.protocol"}, "have a setting of their own")
 
 
 def refuse_options(names: Collection[str], reason: str) -> None:

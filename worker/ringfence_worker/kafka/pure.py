@@ -16,6 +16,7 @@ from ringfence_worker.kafka.interface import (
     METADATA_SECONDS,
     REQUEST_SECONDS,
     KafkaError,
+    RefusedByKafkaError,
 )
 from ringfence_worker.kafka.pure_patches import apply_patches
 from ringfence_worker.kafka.pure_support import BootstrapFailures, doing, security_config
@@ -104,7 +105,15 @@ class PureClient:
     def _open(self, kind: Any, **own: object) -> Any:
         options = self._connection.options
         passed = {name: options[name] for name in options.keys() & kind.DEFAULT_CONFIG}
-        return kind(**self._shared | own | passed)
+        try:
+            return kind(**self._shared | own | passed)
+        except (TypeError, ValueError):
+            if not passed:
+                raise
+            # The client's own message would quote the value.
+            raise RefusedByKafkaError(
+                f"one of these options is invalid: {sorted(passed)}"
+            ) from None
 
     def _reaching(self) -> AbstractContextManager[None]:
         return doing(f"reach Kafka at {self._connection.bootstrap_servers}")
