@@ -1,5 +1,6 @@
 """The Python API: fit, score and store, on arrays or data frames."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from os import PathLike
@@ -122,22 +123,27 @@ def _table(frame: Rows) -> Table:
 
 
 def _matrix(rows: Rows, layout: Layout) -> Matrix:
-    empty = np.empty((0, layout.width), np.float32)
     if _is_frame(rows):
-        return np.concatenate([empty, *_table(rows).matrices(layout)])
+        return np.concatenate([_no_rows(layout), *_table(rows).matrices(layout)])
     matrix = _numbers(rows)
     if not matrix.size:
-        return empty
+        return _no_rows(layout)
     if matrix.shape[1] != layout.width:
         found = matrix.shape[1]
         raise RingfenceError(f"the rows have {found} features and the model reads {layout.width}")
     return matrix
 
 
+def _no_rows(layout: Layout) -> Matrix:
+    return np.empty((0, layout.width), np.float32)
+
+
 def _numbers(rows: Rows) -> Matrix:
     """One vector is one row, and images are flattened."""
     try:
-        array = np.atleast_2d(as_float32(rows))
+        array = as_float32(rows)
     except (TypeError, ValueError) as error:
         raise RingfenceError(f"rows must be numbers, all of one width: {error}") from None
-    return array if array.ndim == 2 else array.reshape(len(array), np.prod(array.shape[1:]))
+    if array.ndim <= 2:
+        return array if array.ndim == 2 else array.reshape(1, -1)
+    return array.reshape(len(array), math.prod(array.shape[1:]))

@@ -15,7 +15,7 @@ from ringfence_schemas.messages import FeatureArray, FeatureMap, Identifier
 Matrix = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
-FLOAT32_MAX = np.finfo(np.float32).max
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Refusal(NamedTuple):
@@ -90,10 +90,10 @@ def mostly_missing(features: Matrix) -> Mask:
     return np.asarray(missing.sum(axis=1) > features.shape[1] / 2)
 
 
+@np.errstate(over="ignore")
 def as_float32(values: ArrayLike | Sequence[float | None]) -> Matrix:
     """None becomes NaN, and what is too large for float32 becomes infinity."""
-    with np.errstate(over="ignore"):
-        return np.asarray(values, dtype="<f4")
+    return np.asarray(values, "<f4")
 
 
 def as_features(row: Matrix, layout: Layout) -> FeatureArray | FeatureMap:

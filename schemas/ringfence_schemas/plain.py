@@ -9,15 +9,14 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from ringfence_schemas.batch import as_float32
 from ringfence_schemas.envelope import Int64
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES
 from ringfence_schemas.messages import Identifier, Text, Timestamp
+from ringfence_schemas.wide import WideArrays
 
 MISFITS = (
     msgspec.DecodeError,
@@ -30,8 +29,8 @@ MISFITS = (
 )
 """How the fast path declines."""
 WIDE = 128
-FEATURES_START_WITHIN = 256
-ARRAY_16, FLOAT_64 = 0xDC, 0xCB
+BRACE = ord("{")
+JSON_IDS = [(name, Text | Int64 | None, None) for name in ("id", "entity")]
 
 
 class PlainEvent(Struct, gc=False):
@@ -50,24 +49,24 @@ Reader = Callable[[Any], PlainEvent]
 
 @lru_cache(maxsize=8)
 def plain_reader(layout: Layout) -> Reader:
-    """A function from a record's value to its event, with the features as float32 bytes."""
+    """A function from a record's value to its event, with the features as a buffer of float32."""
     width = layout.width
     pack = struct.Struct(f"<{width}f").pack
     numbers: Any = Annotated[tuple[float | None, ...], Meta(max_length=width)]
     if named := _named_features(layout):
         numbers |= named
-    binary = Annotated[bytes, Meta(min_length=4 * width, max_length=4 * width)]
-    json_ids = [(name, Text | Int64 | None, None) for name in ("id", "entity")]
-    from_msgpack = msgspec.msgpack.Decoder(_event_type([("features", numbers | binary)])).decode
-    from_json = msgspec.json.Decoder(_event_type([("features", numbers), *json_ids])).decode
-    brace, nan = ord("{"), float("nan")
+    # A view costs more to make than a short copy.
+    buffer = memoryview if width >= WIDE else bytes
+    binary = Annotated[buffer, Meta(min_length=4 * width, max_length=4 * width)]  # type: ignore[valid-type]
+    from_msgpack, from_json = _msgpack_reader(numbers | binary), _json_reader(numbers)
+    nan = float("nan")
 
     def read(value: bytes) -> PlainEvent:
         if len(value) > MAX_JSON_BYTES:
             raise ValueError
-        event: PlainEvent = from_json(value) if value[0] == brace else from_msgpack(value)
+        event = from_json(value) if value[0] == BRACE else from_msgpack(value)
         features = event.features
-        if type(features) is not bytes:
+        if type(features) is not buffer:
             if type(features) is not tuple:
                 features = astuple(features)
             try:
@@ -78,28 +77,37 @@ def plain_reader(layout: Layout) -> Reader:
                 event.features = pack(*[nan if each is None else each for each in features])
         return event
 
-    return _with_doubles_in_place(read, width) if width >= WIDE else read
+    return _with_wide_arrays(read, width) if width >= WIDE else read
 
 
-def _with_doubles_in_place(read: Reader, width: int) -> Reader:
-    """A MessagePack array of doubles is a marker and eight bytes, over and over.
-
-    numpy can stride through those where they lie, and make no Python float at all.
-    """
-    with_raw_features = msgspec.msgpack.Decoder(_event_type([("features", msgspec.Raw)])).decode
-    header, markers = struct.pack(">BH", ARRAY_16, width), bytes([FLOAT_64]) * width
-    opening = header + markers[:1]
+def _with_wide_arrays(read: Reader, width: int) -> Reader:
+    arrays = WideArrays(width)
+    with_raw_features, with_no_features = _msgpack_reader(msgspec.Raw), _json_reader(tuple[()])
 
     def read_wide(value: bytes) -> PlainEvent:
-        if len(value) <= MAX_JSON_BYTES and value.find(opening, 0, FEATURES_START_WITHIN) > 0:
-            event: PlainEvent = with_raw_features(value)
-            raw = bytes(event.features)
-            if raw[:3] == header and raw[3::9] == markers:
-                event.features = as_float32(np.ndarray(width, ">f8", raw, 4, 9)).tobytes()
+        if len(value) > MAX_JSON_BYTES:
+            raise ValueError
+        if value[0] == BRACE:
+            if found := arrays.from_json(value):
+                event = with_no_features(found[1])
+                event.features = found[0]
+                return event
+        elif arrays.may_hold_doubles(value):
+            event = with_raw_features(value)
+            event.features = arrays.from_doubles(bytes(event.features))
+            if event.features is not None:
                 return event
         return read(value)
 
     return read_wide
+
+
+def _msgpack_reader(features: Any) -> Reader:
+    return msgspec.msgpack.Decoder(_event_type([("features", features)])).decode
+
+
+def _json_reader(features: Any) -> Reader:
+    return msgspec.json.Decoder(_event_type([("features", features), *JSON_IDS])).decode
 
 
 def _event_type(fields: list[Any]) -> Any:

@@ -58,10 +58,29 @@ def test_every_form_gives_the_same_row(row):
 )
 def test_a_wide_array_is_read_alike_whether_or_not_it_is_all_doubles(row, others):
     values = [others.get(place, value) for place, value in enumerate(np.nan_to_num(row).tolist())]
-    forms = [msgpack.packb({"features": each}) for each in (values, values[1:], [*values, 0.5])]
+    events = [{"features": each, "id": "e"} for each in (values, values[1:], [*values, 0.5])]
+    forms = [*map(msgpack.packb, events), *map(as_json, events), encode_event(values, id="e")]
     batch = decode(*forms, layout=Layout(200))
-    np.testing.assert_array_equal(batch.features, [as_float32(values)])
-    assert [refusal.cause for refusal in batch.refusals] == ["wrong_width"] * 2
+    np.testing.assert_array_equal(batch.features, [as_float32(values)] * 3)
+    assert batch.ids == ["e"] * 3
+    assert [refusal.cause for refusal in batch.refusals] == ["wrong_width"] * 4
+
+
+def test_only_the_features_of_wide_json_are_taken_for_them():
+    ones, twos = [1] * 200, [2] * 200
+    batch = decode(
+        as_json({"other": twos, "features": ones}),
+        as_json({"id": f"{twos}", "features": ones}),
+        as_json({"id": "]", "features": ones}),
+        as_json({"id": f"{twos}", "features": []}),
+        as_json({"other": twos}),
+        as_json({"features": [[1, 1], [], *ones[2:]]}),
+        as_json({"features": [True, *ones[1:]]}),
+        layout=Layout(200),
+    )
+    assert batch.features.tolist() == [ones] * 3
+    causes = [refusal.cause for refusal in batch.refusals]
+    assert causes == ["empty", "bad_field", "not_numbers", "not_numbers"]
 
 
 def test_names_that_msgspec_cannot_make_fields_of_are_read_too():

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ from ringfence_worker.detector import DEFAULT_ALERT_RATE
 from ringfence_worker.detector.blueprint import Shape
 from ringfence_worker.detector.calibration import Calibration
 from ringfence_worker.detector.detector import Detector
-from ringfence_worker.detector.inference import run_in_slices
+from ringfence_worker.detector.inference import CPU, run_in_slices
 from ringfence_worker.detector.networks import Networks
 from ringfence_worker.detector.profile import Profile
 
@@ -42,7 +42,7 @@ class Options:
     shape: Sequence[int] | None = None
     seed: int = 0
     alert_rate: float = DEFAULT_ALERT_RATE
-    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    device: torch.device = CPU
     progress: bool = False
     recipe: Recipe | None = None
     """The preset's recipe at other settings, such as a shorter schedule."""

@@ -9,7 +9,7 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_trainer.descent import Descent, draw, seeded, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 from ringfence_worker.detector.blueprint import Layer, layer
-from ringfence_worker.detector.inference import run_in_slices
+from ringfence_worker.detector.inference import CPU, run_in_slices
 from ringfence_worker.detector.layers import build
 from ringfence_worker.detector.scaling import RobustScaling
 
@@ -53,8 +53,7 @@ def lookalikes(rows: Matrix, known: Matrix, seed: int) -> Mask:
     none = np.zeros(len(rows), bool)
     if not len(known) or len(rows) * MOST_LOOKALIKES < FEWEST_LOOKALIKES:
         return none
-    cpu = torch.device("cpu")
-    with seeded(seed, cpu):
+    with seeded(seed, CPU):
         traffic = torch.from_numpy(rows[:50_000])
         scaling = RobustScaling(rows.shape[1])
         scaling.fit(traffic)
@@ -63,7 +62,7 @@ def lookalikes(rows: Matrix, known: Matrix, seed: int) -> Mask:
             classifier, scaling(traffic), scaling(torch.tensor(known)), Descent(), TRIM
         )
     scorer = nn.Sequential(scaling, classifier)
-    scores, known_scores = (run_in_slices(scorer, each, cpu)[:, 0] for each in (rows, known))
+    scores, known_scores = (run_in_slices(scorer, each, CPU)[:, 0] for each in (rows, known))
     low, high = np.quantile(scores, 1 - MOST_LOOKALIKES), np.median(known_scores)
     if high - low < BANDS * NARROWEST_BAND:
         return none

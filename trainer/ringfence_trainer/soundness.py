@@ -19,7 +19,7 @@ def unsoundness(networks: Networks, rows: Matrix) -> str | None:
         x = networks.scaling(torch.tensor(rows[:PROBES], device=networks.device))
         noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(0)).to(x.device)
         # Normal rows may all be close to the centre. Rows with noise on them must not be.
-        codes = networks.svdd.network(torch.cat([x, x + noise]))
+        codes = networks.svdd.network(networks.project(torch.cat([x, x + noise])))
         scale = networks.svdd.centre.square().sum().clamp(min=1)
         if not codes.var(dim=0).sum() > LEAST_VARIANCE * scale:
             return "Deep SVDD collapsed: it maps every row to the same point"

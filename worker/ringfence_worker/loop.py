@@ -98,7 +98,8 @@ class Worker:
             if self._cooldowns:
                 session.send(self._cooldowns.changes())
             session.commit(records)
-        session.pace(len(records), len(scored.batch) + len(scored.batch.refusals))
+        events = len(scored.batch) + len(scored.batch.refusals)
+        session.pace(len(records), events, detector.layout.width)
         self.metrics.records.inc(len(records))
         self.metrics.count(scored.batch, len(alerts), moved)
 

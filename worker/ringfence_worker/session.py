@@ -18,7 +18,9 @@ log = structlog.get_logger()
 
 IDLE_SECONDS = 0.2
 BATCH_GROWTH = 16
-BATCH_EVENTS = 50_000
+# A batch's limits. Its waits for the broker are then a small share of its time, and its matrix is
+# small enough for the allocator to reuse.
+BATCH_EVENTS, BATCH_VALUES = 200_000, 6_000_000
 
 
 class Session(ExitStack):
@@ -83,12 +85,12 @@ class Session(ExitStack):
             log.warning("the group was rebalanced, so this batch may be scored again")
         self._note_gaps(records, offsets)
 
-    def pace(self, records: int, events: int) -> None:
+    def pace(self, records: int, events: int, width: int) -> None:
         """Size the next batch by the last, so that a backlog of large blocks is taken in parts.
 
         A session starts with one record: whatever ended the last one, this one gets further.
         """
-        fitting = max(records * BATCH_EVENTS // max(events, 1), 1)
+        fitting = max(records * min(BATCH_EVENTS, BATCH_VALUES // width) // max(events, 1), 1)
         self._size = min(self._size * BATCH_GROWTH, fitting, self._settings.batch_size)
 
     def _after_rebalance(self) -> None:

@@ -77,6 +77,6 @@ class ModelWatcher:
         self.detector = detector
         self._metrics.model.info({"version": version})
         self._metrics.model_created.set(created.timestamp())
-        log.info("model loaded", model=version, device=detector.networks.device.type)
+        log.info("model loaded", model=version, device=detector.device.type)
         if warning := detector.calibration.shortfall(self._alert_rate):
             log.warning(warning, model=version)

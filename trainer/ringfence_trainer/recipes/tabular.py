@@ -18,6 +18,8 @@ from ringfence_worker.detector.blueprint import Blueprint, layer
 from ringfence_worker.detector.networks import Autoencoder, DeepSVDD, Networks
 
 HIDDEN = 96
+# Rows of more features than this are projected to the second number.
+WIDE, PROJECTED = 256, 64
 AXES = 16
 BATCH = 256
 STEPS = 700
@@ -33,7 +35,8 @@ class TabularRecipe:
     weights = (0.55, 0.45)
 
     def blueprint(self, preset: str, layout: Layout) -> Blueprint:
-        width, relu = layout.width, layer("ReLU", inplace=True)
+        projection = PROJECTED if layout.width > WIDE else None
+        width, relu = projection or layout.width, layer("ReLU", inplace=True)
         return Blueprint(
             preset,
             layout,
@@ -46,6 +49,7 @@ class TabularRecipe:
                 layer("Shift", width),
                 *dense([width, HIDDEN, HIDDEN], layer("LeakyReLU", -1.0), bias=False),
             ],
+            projection=projection,
         )
 
     def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
@@ -53,8 +57,11 @@ class TabularRecipe:
         rows = rows[: min(MOST_ROWS, max(MOST_VALUES // rows.shape[1], 2000))]
         networks.scaling.fit(rows)
         x = networks.scaling(rows)
-        _train_autoencoder(networks.autoencoder, _core(x), descent)
-        _train_svdd(networks.svdd, x, descent)
+        core = _core(x)
+        if networks.projection:
+            networks.projection.fit(core)
+        _train_autoencoder(networks.autoencoder, networks.project(core), descent)
+        _train_svdd(networks.svdd, networks.project(x), descent)
 
 
 def _core(x: Tensor) -> Tensor:
@@ -70,7 +77,7 @@ def _train_autoencoder(autoencoder: Autoencoder, x: Tensor, descent: Descent) ->
 
     def loss() -> Tensor:
         clean = draw(x, BATCH)
-        return autoencoder.errors(clean, autoencoder.reconstruct(_corrupt(clean))).mean()
+        return autoencoder.error(clean, autoencoder.reconstruct(_corrupt(clean))).mean()
 
     descent.minimise("autoencoder", autoencoder, loss, STEPS, 1e-2, decay=0.1)
 

@@ -37,3 +37,5 @@ class Blueprint(Struct, frozen=True, omit_defaults=True):
     """Deep SVDD's network."""
     classifier: list[Layer] = []
     """Tells known anomalies from normal rows, where there were any to learn from."""
+    projection: int | None = None
+    """How many numbers the autoencoder and Deep SVDD read, if not the features themselves."""

@@ -50,17 +50,18 @@ class Curve:
         )
 
     def __call__(self, raw: Array) -> Array:
-        arrays = _library(raw)
-        inside = raw.clip(self.raw[0], self.raw[-1])
-        knot = arrays.searchsorted(self.raw[1:], inside)
-        slope = self._slopes[knot]
-        score = self.score[knot] + slope * (inside - self.raw[knot])
-        below, above = (inside - raw).clip(min=0), (raw - inside).clip(min=0)
-        return score / (1 + below) + BEND * arrays.log1p(above * slope / BEND)
+        arrays, (ends, slopes, intercepts) = _library(raw), self._segments
+        capped = arrays.minimum(raw, self.raw[-1])
+        inside = arrays.maximum(capped, self.raw[0])
+        segment = arrays.searchsorted(ends, inside)
+        slope = slopes[segment]
+        line = intercepts[segment] + slope * inside
+        return line / (inside - capped + 1) + BEND * arrays.log1p((raw - capped) * slope / BEND)
 
     @cached_property
-    def _slopes(self) -> Array:
-        return (self.score[1:] - self.score[:-1]) / (self.raw[1:] - self.raw[:-1])
+    def _segments(self) -> tuple[Array, Array, Array]:
+        slopes = (self.score[1:] - self.score[:-1]) / (self.raw[1:] - self.raw[:-1])
+        return self.raw[1:], slopes, self.score[:-1] - slopes * self.raw[:-1]
 
 
 @dataclass(frozen=True)

@@ -24,4 +24,4 @@ class Combination(nn.Module):
         self.weights = parts.new_tensor(weights)
 
     def forward(self, parts: Tensor) -> Tensor:
-        return ((parts + self.floor).log() * self.weights).sum(dim=1)
+        return (parts + self.floor).log_().mul_(self.weights).sum(dim=1, keepdim=True)

@@ -1,6 +1,5 @@
 """A fitted model: its networks on a device, and the calibration of their scores."""
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +17,8 @@ from ringfence_worker.detector import DeviceName
 from ringfence_worker.detector.blueprint import Blueprint
 from ringfence_worker.detector.calibration import Calibration, Curve, Vector
 from ringfence_worker.detector.devices import choose_device
-from ringfence_worker.detector.inference import run_in_slices
+from ringfence_worker.detector.engine import Engine
+from ringfence_worker.detector.inference import CPU
 from ringfence_worker.detector.networks import Networks
 from ringfence_worker.detector.profile import Profile
 from ringfence_worker.detector.reasons import top_reasons
@@ -48,59 +48,56 @@ class Detector:
     reference: Matrix | None = None
     """A sample of the calibration rows, by which the next refit tells what is new."""
     version: str = ""
-    _device_calibration: Calibration | None = None
-    _for_small_batches: Networks | None = None
+
+    def __post_init__(self) -> None:
+        self._engine = self._small_engine = self._engine_on(self.networks.device)
+        svdd = self.networks.svdd
+        self._squared_radius = svdd.radius.item() ** 2 if svdd else 0.0
 
     @property
     def layout(self) -> Layout:
         return self.blueprint.layout
 
+    @property
+    def device(self) -> torch.device:
+        return self._engine.device
+
     def score(self, rows: Matrix) -> Scores:
-        networks = self._networks_for(rows)
-        if networks is self.networks and (on_device := self._device_calibration):
-
-            def calibrated(part: Tensor) -> Tensor:
-                raw = networks(part).double()
-                return torch.column_stack([on_device(networks.channels(raw)), raw[:, 1:]])
-
-            outputs = run_in_slices(calibrated, rows, networks.device).astype(np.float64)
-            score = outputs[:, 0]
-        else:
-            outputs = run_in_slices(networks, rows, networks.device).astype(np.float64)
-            score = self.calibration(networks.channels(outputs))
-        raw = dict(zip(networks.scorers, outputs.T[1:], strict=False))
+        columns, blueprint = iter(self._engine_for(rows).score(rows).T), self.blueprint
+        score = next(columns)
+        autoencoder = next(columns) if blueprint.decoder else None
+        # As in the paper, a soft boundary's score is negative inside the sphere.
+        svdd = next(columns) - self._squared_radius if blueprint.sphere else None
         p_value = np.exp(-math.log(10) * score)
-        anomaly = p_value < self.alert_rate
-        return Scores(score, p_value, anomaly, raw.get("autoencoder"), raw.get("svdd"))
+        return Scores(score, p_value, p_value < self.alert_rate, autoencoder, svdd)
 
     def embed(self, rows: Matrix) -> Matrix:
-        networks = self._networks_for(rows)
-        return run_in_slices(networks.embed, rows, networks.device)
+        engine = self._engine_for(rows)
+        return engine.run(engine.networks.embed, rows)
 
     def expected(self, rows: Matrix) -> Matrix:
         """What a normal row like each of these would be."""
-        return run_in_slices(self.networks.blame, rows, self.networks.device)[:, 1]
+        engine = self._engine_for(rows)
+        return engine.run(engine.networks.blame, rows)[:, 1]
 
     def explain(self, rows: Matrix) -> list[list[Reason]]:
-        networks = self._networks_for(rows)
-        blame = run_in_slices(networks.blame, rows, networks.device)
+        engine = self._engine_for(rows)
+        networks = engine.networks
+        blame = engine.run(networks.blame, rows)
         if networks.classifier:
             # A row that is flagged only for being like known anomalies is explained by that.
-            outputs = run_in_slices(networks, rows, networks.device).astype(np.float64)
+            outputs = engine.run(networks, rows).astype(np.float64)
             unusual, alike = self.calibration.by_channel(networks.channels(outputs))
             for_likeness = (alike > unusual) & (10.0**-unusual > self.alert_rate)
             by_slope = partial(networks.blame_by_slope, networks.classifier)
-            blame[for_likeness] = run_in_slices(by_slope, rows[for_likeness], networks.device)
+            blame[for_likeness] = engine.run(by_slope, rows[for_likeness])
         return top_reasons(self.layout.features, rows, blame[:, 0], blame[:, 1])
 
     def to(self, name: DeviceName) -> Self:
         """With `auto` and a GPU, small batches stay on the CPU."""
-        device = choose_device(name)
-        both = name == "auto" and device.type != "cpu"
-        self._for_small_batches = copy.deepcopy(self.networks).cpu() if both else None
-        self.networks.to(device)
-        # Apple's GPUs have no float64.
-        self._device_calibration = self.calibration.on(device) if device.type == "cuda" else None
+        self._engine = self._small_engine = self._engine_on(choose_device(name))
+        if name == "auto" and self.device != CPU:
+            self._small_engine = self._engine_on(CPU)
         return self
 
     def warm_up(self) -> None:
@@ -137,6 +134,8 @@ class Detector:
         networks.load_state_dict(state)
         return cls(blueprint, networks.eval(), calibration, profile, alert_rate, version=version)
 
-    def _networks_for(self, rows: Matrix) -> Networks:
-        small = rows.size <= SMALL_BATCH_VALUES
-        return (small and self._for_small_batches) or self.networks
+    def _engine_on(self, device: torch.device) -> Engine:
+        return Engine(self.networks, self.calibration, device)
+
+    def _engine_for(self, rows: Matrix) -> Engine:
+        return self._small_engine if rows.size <= SMALL_BATCH_VALUES else self._engine

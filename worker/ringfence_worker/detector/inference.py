@@ -14,22 +14,25 @@ Network = Callable[[Tensor], Tensor]
 # Kernels treat leftover rows with other instructions, which round differently. Whole groups of
 # rows make a row's score the same wherever in whatever batch it stands.
 ROW_GROUP = 16
-# A slice's activations should stay in the CPU's cache. A GPU wants all the rows it can get.
-CPU_SLICE_ROWS, CPU_SLICE_VALUES = 1024, 2**17
-GPU_SLICE_ROWS = 2**16
+# The most rows, and values, in a slice. On a CPU its activations should stay in the cache.
+CPU_SLICE = 1024, 2**17
+GPU_SLICE = 2**17, STAGED_VALUES
+CPU = torch.device("cpu")
 
 
 def run_in_slices(network: Network, rows: Matrix, device: torch.device) -> Matrix:
     """Only the outputs come back from the device, once, at the end."""
-    count, width = rows.shape
-    if device.type == "cpu":
-        step = min(CPU_SLICE_ROWS, CPU_SLICE_VALUES // width)
-    else:
-        step = min(GPU_SLICE_ROWS, STAGED_VALUES // width)
-    step = max(step - step % ROW_GROUP, ROW_GROUP)
-    with torch.no_grad():
-        outputs = [_run(network, rows[at : at + step], device) for at in range(0, count or 1, step)]
-    return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).cpu().numpy()
+    with torch.inference_mode():
+        return outputs_of(network, rows, device).cpu().numpy()
+
+
+def outputs_of(network: Network, rows: Matrix, device: torch.device) -> Tensor:
+    """They stay on the device. Call this in inference mode."""
+    most_rows, most_values = CPU_SLICE if device == CPU else GPU_SLICE
+    step = ROW_GROUP * max(min(most_rows, most_values // rows.shape[1]) // ROW_GROUP, 1)
+    if len(rows) <= step:
+        return _run(network, rows, device)
+    return torch.cat([_run(network, rows[n : n + step], device) for n in range(0, len(rows), step)])
 
 
 def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:
@@ -43,7 +46,13 @@ def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:
 
 
 def _upload(rows: Matrix, device: torch.device) -> Tensor:
-    if spare := -len(rows) % ROW_GROUP if len(rows) else ROW_GROUP:
-        rows = np.concatenate([rows, np.zeros((spare, rows.shape[1]), np.float32)])
-    tensor = torch.from_numpy(np.require(rows, np.float32, ["C", "W"]))
+    count, width = rows.shape
+    spare = -count % ROW_GROUP if count else ROW_GROUP
+    # torch shares only memory that is contiguous and writable.
+    if spare or not rows.flags.carray:
+        given, rows = rows, np.zeros((count + spare, width), np.float32)
+        rows[:count] = given
+    tensor = torch.from_numpy(rows)
+    if device == CPU:
+        return tensor
     return staging_for(device).upload(tensor) if device.type == "cuda" else tensor.to(device)

@@ -39,7 +39,7 @@ class Emphasis(nn.Module):
         self.register_buffer("axes", torch.zeros(width, axes))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return torch.cat([rows, rows @ self.axes], dim=1)
+        return torch.cat([rows, rows.mm(self.axes)], dim=1)
 
 
 class Blur(nn.Module):
@@ -98,7 +98,7 @@ class Chain(nn.Sequential):
         return input
 
 
-def build(layers: Sequence[Layer]) -> nn.Sequential:
+def build(layers: Sequence[Layer]) -> Chain:
     if unknown := {layer.kind for layer in layers} - KINDS.keys():
         raise RingfenceError(f"the model has layers that this Ringfence lacks: {sorted(unknown)}")
     return Chain(*(KINDS[each.kind](*each.arguments, **each.options) for each in layers))

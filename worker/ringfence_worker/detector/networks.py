@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from ringfence_schemas.batch import FLOAT32_MAX
 from ringfence_worker.detector.blueprint import Blueprint
 from ringfence_worker.detector.calibration import Array
 from ringfence_worker.detector.combination import Combination
 from ringfence_worker.detector.layers import build
+from ringfence_worker.detector.projection import Projection, squared_length
 from ringfence_worker.detector.scaling import SCALINGS
 
 
@@ -18,17 +20,15 @@ class Autoencoder(nn.Module):
         self.residual = build(blueprint.residual)
 
     def reconstruct(self, x: Tensor) -> Tensor:
-        reconstruction: Tensor = self.decoder(self.encoder(x))
-        return reconstruction
+        return self.decoder.forward(self.encoder.forward(x))
 
-    def errors(self, x: Tensor, reconstruction: Tensor) -> Tensor:
-        """The squared error of each feature, then of any columns that `residual` adds."""
-        residual: Tensor = self.residual(reconstruction - x)
-        return residual.square()
+    def error(self, x: Tensor, reconstruction: Tensor) -> Tensor:
+        """Each row's mean squared error."""
+        residual = self.residual.forward(reconstruction - x)
+        return squared_length(residual) / residual.shape[1]
 
     def forward(self, x: Tensor) -> Tensor:
-        residual: Tensor = self.residual(self.reconstruct(x) - x)
-        return _squared_length(residual) / residual.shape[1]
+        return self.error(x, self.reconstruct(x))
 
 
 class DeepSVDD(nn.Module):
@@ -45,81 +45,77 @@ class DeepSVDD(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """The squared distance from the centre."""
-        codes: Tensor = self.network(x)
-        return _squared_length(codes - self.centre)
+        return squared_length(self.network.forward(x) - self.centre)
 
 
 class Networks(nn.Module):
-    """All of a detector that runs on its device."""
+    """All of a detector that runs on its device.
+
+    Modules are called through `forward`. For one row, torch's hooks cost as much as the arithmetic.
+    """
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.scaling = SCALINGS[blueprint.scaling](blueprint.layout.width)
+        width, projected = blueprint.layout.width, blueprint.projection
+        self.scaling = SCALINGS[blueprint.scaling](width)
+        self.projection = Projection(width, projected) if projected else None
         self.autoencoder = Autoencoder(blueprint) if blueprint.decoder else None
         self.svdd = DeepSVDD(blueprint) if blueprint.sphere else None
         self.classifier = build(blueprint.classifier) if blueprint.classifier else None
-        self.combination = Combination(len(self.scorers))
+        self._scorers = [scorer for scorer in (self.autoencoder, self.svdd) if scorer]
+        self.combination = Combination(len(self._scorers))
 
     @property
     def device(self) -> torch.device:
         return self.scaling.typical.device
 
-    @property
-    def scorers(self) -> dict[str, nn.Module]:
-        present = {"autoencoder": self.autoencoder, "svdd": self.svdd}
-        return {name: scorer for name, scorer in present.items() if scorer}
+    def project(self, x: Tensor) -> Tensor:
+        """Scaled rows, as the autoencoder and Deep SVDD read them."""
+        return self.projection.forward(x) if self.projection else x
 
     def parts(self, rows: Tensor) -> Tensor:
-        """A column of scores for each of `scorers`."""
+        """A column of scores from the autoencoder, and one from Deep SVDD, where there is each."""
         return self._parts(self.scaling(rows))
 
     def forward(self, rows: Tensor) -> Tensor:
-        """The columns: the combined raw score, each of `scorers`, and the classifier if any."""
-        x = self.scaling(rows)
+        """The columns: the combined raw score, the `parts`, and the classifier's if any."""
+        x = self.scaling.forward(rows)
         parts = self._parts(x)
-        columns = [self.combination(parts), parts]
-        if self.svdd:
-            # As in the paper, a soft boundary's score is negative inside the sphere.
-            parts[:, -1] -= self.svdd.radius.square()
+        columns = [self.combination.forward(parts), parts]
         if self.classifier:
-            columns.append(self.classifier(x).nan_to_num_())
-        return torch.column_stack(columns)
+            columns.append(self.classifier.forward(x).nan_to_num_())
+        return torch.cat(columns, dim=1)
 
     def channels(self, outputs: Array) -> list[Array]:
         """The columns of `forward` that are calibrated."""
-        return [outputs[:, column] for column in ([0, -1] if self.classifier else [0])]
+        return [outputs[:, 0], outputs[:, -1]] if self.classifier else [outputs[:, 0]]
 
     def embed(self, rows: Tensor) -> Tensor:
         coder = self.autoencoder.encoder if self.autoencoder else self.svdd and self.svdd.network
         assert coder, "a model has an autoencoder or a Deep SVDD"
-        codes: Tensor = coder(self.scaling(rows))
-        return codes
+        return coder.forward(self.project(self.scaling.forward(rows)))
 
     def blame(self, rows: Tensor) -> Tensor:
         """Two matrices: each feature's part in the score, and the value expected of it."""
+        if not self.autoencoder:
+            return self.blame_by_slope(self._scorers[0], rows)
         scaling = self.scaling
-        if self.autoencoder:
-            # Reconstructed from values in range, or an extreme one would drag the others along.
-            reconstruction = self.autoencoder.reconstruct(scaling(scaling.in_range(rows)))
-            errors = self.autoencoder.errors(scaling(rows), reconstruction)[:, : rows.shape[1]]
-            expected = scaling.in_range(scaling.invert(reconstruction, rows))
-            return torch.stack([errors, expected], dim=1)
-        assert self.svdd, "a model has an autoencoder or a Deep SVDD"
-        return self.blame_by_slope(self.svdd, rows)
+        # Reconstructed from values in range, or an extreme one would drag the others along.
+        normal = self.autoencoder.reconstruct(self.project(scaling(scaling.in_range(rows))))
+        normal = self.projection.invert(normal) if self.projection else normal
+        errors = (normal - scaling(rows)).square()
+        return torch.stack([errors, scaling.in_range(scaling.invert(normal, rows))], dim=1)
 
     def blame_by_slope(self, scorer: nn.Module, rows: Tensor) -> Tensor:
         """As `blame`: how much of the score each feature's distance from typical accounts for."""
         x, typical = self.scaling(rows), self.scaling.typical.expand_as(rows)
-        slopes = torch.func.grad(lambda x: scorer(x).sum())(x)
+        with torch.inference_mode(False):
+            slopes = torch.func.grad(lambda x: scorer(x).sum())(x.clone())
         return torch.stack([(slopes * (x - self.scaling(typical))).relu(), typical], dim=1)
 
     def _parts(self, x: Tensor) -> Tensor:
-        parts = torch.stack([scorer(x) for scorer in self.scorers.values()], dim=1)
+        x = self.project(x)
+        # Transposed, so that each column lies in one piece, and what follows is vectorised.
+        parts = torch.stack([scorer.forward(x) for scorer in self._scorers]).t()
         # An overflow inside a network means an extreme row.
-        return parts.nan_to_num_(nan=torch.finfo().max)
-
-
-def _squared_length(rows: Tensor) -> Tensor:
-    # One pass over the rows, where squaring and summing would take two.
-    length: Tensor = torch.linalg.vector_norm(rows, dim=1)
-    return length.square()
+        return parts.nan_to_num_(nan=FLOAT32_MAX)

@@ -64,11 +64,16 @@ class RobustScaling(Scaling):
 
     gain: Tensor
     shift: Tensor
+    _one: Tensor
+    _knee: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.register_buffer("gain", torch.ones(width))
         self.register_buffer("shift", torch.zeros(width))
+        # A Python number would be made a tensor anew in each call.
+        self.register_buffer("_one", torch.ones(()), persistent=False)
+        self.register_buffer("_knee", torch.tensor(self.KNEE), persistent=False)
 
     def _fit(self, rows: Tensor) -> None:
         rows = self.in_range(rows).where(self.highest > self.lowest, rows)
@@ -87,9 +92,11 @@ class RobustScaling(Scaling):
 
     def forward(self, rows: Tensor) -> Tensor:
         z = torch.addcmul(self.shift, (rows - self.typical).nan_to_num_(), self.gain)
-        size = z.abs().clamp_(max=EXTREME)
-        # asinh, spelt out because torch's own is not vectorised.
-        return size.add_(size.square().add_(1).sqrt_()).log_().copysign_(z).mul_(self.KNEE)
+        size, one = z.abs().clamp_(max=EXTREME), self._one
+        # asinh, spelt out in the operations that torch has vectorised best.
+        square = torch.addcmul(one, size, size)
+        size.sub_(one).addcmul_(square, square.rsqrt())
+        return size.log1p_().copysign_(z).mul_(self._knee)
 
     def invert(self, x: Tensor, rows: Tensor) -> Tensor:
         return self.typical + ((x / self.KNEE).sinh() - self.shift) / self.gain

@@ -7,7 +7,8 @@ from itertools import cycle
 import torch
 from torch import Tensor
 
-STAGED_VALUES = 2**22
+# Enough that a slice's copy takes longer than launching its kernels.
+STAGED_VALUES = 2**24
 
 
 class Staging:
