@@ -118,6 +118,7 @@ def quix_streams(options, peer):
         auto_offset_reset="earliest",
         commit_interval=0.5,
         loglevel="ERROR",
+        state_dir=Path(options.store, "quix"),
     )
     raw = {"value_deserializer": "bytes", "value_serializer": "bytes"}
     stream = app.dataframe(app.topic(options.input_topic, **raw))

@@ -1,8 +1,12 @@
 """Events a second through real Kafka: the worker beside hand-built loops, one core each."""
 
-from dataclasses import dataclass
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
 from statistics import median
 
+import ringfence
 from benchmarks.common import arguments, print_header, print_row, simulated_rows
 from benchmarks.track import BLOCK_ROWS, Track, encode
 
@@ -10,76 +14,115 @@ DISTINCT_VALUES = 1_600_000
 
 
 @dataclass(frozen=True)
-class Work:
+class Backlog:
     form: str = "array"
     width: int = 32
-    client: str = "confluent"
     events: int = 800_000
-    rivals: tuple[str, ...] = ("pyod",)
     alerting: float = 0
     bad: float = 0
+
+
+@dataclass(frozen=True)
+class Entry:
+    contender: str = "ringfence"
+    backlog: Backlog = Backlog()
+    client: str = "confluent"
     flags: tuple[str, ...] = ()
     workers: int = 1
 
 
-WORKS = {
-    **{form: Work(form) for form in ("array", "bin", "named", "json")},
-    **{f"{form}-784": Work(form, 784, events=60_000) for form in ("array", "named", "json")},
-    "bin-784": Work("bin", 784, events=200_000),
-    "kafka-python": Work(client="kafka-python", events=200_000, rivals=("pyod", "bare")),
-    "blocks": Work("blocks", events=3_000_000, rivals=()),
-    "blocks-kafka-python": Work("blocks", client="kafka-python", events=3_000_000, rivals=()),
-    "alerting": Work(alerting=0.1, rivals=()),
-    "bad": Work(bad=0.1, rivals=()),
-    "exactly-once": Work(flags=("--exactly-once",), rivals=()),
-    "exactly-once-kafka-python": Work(
-        client="kafka-python", events=200_000, flags=("--exactly-once",), rivals=()
-    ),
-    "two-workers": Work(events=2_000_000, workers=2, rivals=()),
-    "quix": Work(events=800_000, rivals=("quix",)),
+def duel(backlog):
+    return {"baseline": Entry("pyod", backlog), "Ringfence": Entry(backlog=backlog)}
+
+
+BLOCKS = Entry(backlog=Backlog("blocks", events=3_000_000), flags=("--result-blocks",))
+PURE = Entry(backlog=Backlog(events=200_000), client="kafka-python")
+ONCE = ("--exactly-once",)
+# The entries of a race take turns, and each is compared with the first.
+RACES = {
+    **{form: duel(Backlog(form)) for form in ("array", "bin", "named", "json")},
+    **{f"{form}-784": duel(Backlog(form, 784, 100_000)) for form in ("array", "named", "json")},
+    "bin-784": duel(Backlog("bin", 784, 300_000)),
+    "kafka-python": {
+        "baseline": replace(PURE, contender="pyod"),
+        "Ringfence": PURE,
+        "exactly-once": replace(PURE, flags=ONCE),
+        "only copying": replace(PURE, contender="bare"),
+    },
+    "blocks": {
+        "baseline, on arrays": Entry("pyod"),
+        "Ringfence": BLOCKS,
+        "on kafka-python": replace(BLOCKS, client="kafka-python"),
+        "the detector alone": Entry("detector"),
+    },
+    "burdens": {
+        "Ringfence": Entry(),
+        "10% alert": Entry(backlog=Backlog(alerting=0.1)),
+        "10% are bad": Entry(backlog=Backlog(bad=0.1)),
+        "exactly-once": Entry(flags=ONCE),
+        "two workers": Entry(backlog=Backlog(events=2_000_000), workers=2),
+    },
+    "quix": {"Quix Streams": Entry("quix"), "Ringfence": Entry()},
 }
 
 
-def measure(track, work, rounds):
-    """The median rate of the worker, then of each rival."""
-    rows = simulated_rows(min(work.events, DISTINCT_VALUES // work.width), work.width)
-    if work.alerting:
-        rows[:: round(1 / work.alerting), :4] *= 1000
-    keys, values = encode(rows, work.form)
-    if work.bad:
-        step = round(1 / work.bad)
+def publish(track, topic, backlog):
+    """Returns how many records that took."""
+    count = min(backlog.events, DISTINCT_VALUES // backlog.width)
+    rows = simulated_rows(count, backlog.width)
+    if backlog.alerting:
+        rows[:: round(1 / backlog.alerting), :4] *= 1000
+    keys, values = encode(rows, backlog.form)
+    if backlog.bad:
+        step = round(1 / backlog.bad)
         values[::step] = [value[:-3] for value in values[::step]]
-    copies = work.events // len(rows)
-    flags, per_record = (
-        (["--result-blocks"], BLOCK_ROWS) if work.form == "blocks" else (work.flags, 1)
-    )
-    cores = [track.contender_core, track.broker_core][: work.workers]
-    rates = {contender: [] for contender in ("ringfence", *work.rivals)}
-    with track.topics(1) as (inputs,):
-        track.publish(inputs, keys, values, copies)
-        for _ in range(rounds):
-            for contender, found in rates.items():
-                backlog = inputs, copies * len(values), work.width
-                found.append(
-                    per_record
-                    * track.rate(contender, *backlog, *flags, client=work.client, cores=cores)
-                )
-    return {contender: median(found) for contender, found in rates.items()}
+    track.publish(topic, keys, values, backlog.events // count)
+    return backlog.events // count * len(values)
+
+
+def detector_rate(track, backlog):
+    detector = ringfence.load(track.store(backlog.width), device="cpu")
+    rows = simulated_rows(backlog.events, backlog.width)
+    with track.on_contender_core():
+        start = time.perf_counter()
+        detector.score(rows)
+        return len(rows) / (time.perf_counter() - start)
+
+
+def race(track, entries, rounds):
+    """Each entry's rate in each round."""
+    with ExitStack() as topics:
+
+        @cache
+        def filled(backlog):
+            (topic,) = topics.enter_context(track.topics(1))
+            return topic, publish(track, topic, backlog)
+
+        def rate(entry):
+            backlog = entry.backlog
+            if entry.contender == "detector":
+                return detector_rate(track, backlog)
+            cores = [track.contender_core, track.broker_core][: entry.workers]
+            work = *filled(backlog), backlog.width, *entry.flags
+            records = track.rate(entry.contender, *work, client=entry.client, cores=cores)
+            return records * (BLOCK_ROWS if backlog.form == "blocks" else 1)
+
+        return list(zip(*(list(map(rate, entries)) for _ in range(rounds)), strict=True))
 
 
 def main():
     parser = arguments(__doc__, data=False)
-    parser.add_argument("works", nargs="*", help=f"by default all of {', '.join(WORKS)}")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("races", nargs="*", help=f"by default all of {', '.join(RACES)}")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--broker", help="a broker that is already running")
     options = parser.parse_args()
-    print_header("Work", "Ringfence", "Rivals")
+    print_header("Race", "Entry", "Median", "Ratio", "Slowest round", "Fastest round")
     with Track(options.broker) as track:
-        for name in options.works or WORKS:
-            rates = measure(track, WORKS[name], options.rounds)
-            ours = rates.pop("ringfence")
-            rivals = (f"{rival} {rate:,.0f} ({ours / rate:.2f}x)" for rival, rate in rates.items())
-            print_row(name, f"{ours:,.0f}", ", ".join(rivals))
+        for name in options.races or RACES:
+            rates = race(track, RACES[name].values(), options.rounds)
+            for entry, own in zip(RACES[name], rates, strict=True):
+                middle, *ends = (f"{pick(own):,.0f}" for pick in (median, min, max))
+                print_row(name, entry, middle, f"{median(own) / median(rates[0]):.2f}", *ends)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,20 @@ class Track(ExitStack):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.client = connect(Connection(self.address))
         self.store = cache(self._train)
+        self._await_coordinator()
+
+    def _await_coordinator(self):
+        """A new broker refuses questions about groups until one has joined."""
+        with self.topics(1) as (topic,), closing(self.client.consumer(topic, topic)) as member:
+            member.subscribe()
+            while not member.rebalances:
+                member.poll(1, 0.2)
+
+    @contextmanager
+    def on_contender_core(self):
+        os.sched_setaffinity(0, {self.contender_core})
+        yield
+        os.sched_setaffinity(0, {self.broker_core})
 
     def _train(self, width):
         store, rows = self.folder / str(width), simulated_rows(20_000, width, seed=1)
@@ -96,7 +110,7 @@ class Track(ExitStack):
             if contender == "ringfence"
             else ["benchmarks.contenders", contender]
         )
-        with self.topics(3) as (scores, anomalies, dead), ExitStack() as stack:
+        with self.topics(4) as (scores, anomalies, dead, feedback), ExitStack() as stack:
             settings = {
                 "bootstrap-servers": self.address,
                 "kafka-client": client,
@@ -106,6 +120,7 @@ class Track(ExitStack):
                 "scores-topic": scores,
                 "anomalies-topic": anomalies,
                 "dead-letter-topic": dead,
+                "feedback-topic": feedback,
                 "log-level": "error",
             }
             command = [sys.executable, "-m", *program, *flags]
