@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[fast,s3,baselines,plots,benchmarks,dev]'
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[fast,s3,baselines,plots,benchmarks,dev]'
 	touch $@
 
 demo: install
@@ -22,8 +22,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Many tests wait for a broker, so three at a time suit even two cores.
+JOBS ?= 3
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile $(ARGS)
 
 # For a machine that has its own torch: make gpu GPU_PYTHON=python3
 GPU_PYTHON ?= $(BIN)/python

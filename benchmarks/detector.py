@@ -36,15 +36,20 @@ def models(width, device):
 
 
 def on_cpu():
-    print_header("Features", "Rows", "Ringfence, µs a row", "PyOD, µs a row", "Ratio")
-    for width, counts in {32: {1: 500, 1_000_000: 3}, 784: {1: 500, 50_000: 3}}.items():
-        detector, peer = models(width, "cpu")
-        for count, rounds in counts.items():
+    """A lone call finds the caches as the other contender left them. A run of calls does not."""
+    print_header("Features", "Rows", "Calls a turn", "Ringfence, µs a row", "PyOD", "Ratio")
+    for width, many in {32: 1_000_000, 784: 50_000}.items():
+        pair = models(width, "cpu")
+        for count, calls, rounds in [(1, 1, 2000), (1, 100, 20), (many, 1, 5)]:
             rows = simulated_rows(count, width)
-            ours, theirs = seconds(
-                [partial(detector.score, rows), partial(peer.score, rows)], rounds
-            )
-            print_row(width, f"{count:,}", 1e6 * ours / count, 1e6 * theirs / count, theirs / ours)
+            turns = [partial(repeat, calls, each.score, rows) for each in pair]
+            ours, theirs = 1e6 * np.array(seconds(turns, rounds)) / count / calls
+            print_row(width, f"{count:,}", calls, ours, theirs, theirs / ours)
+
+
+def repeat(times, call, rows):
+    for _ in range(times):
+        call(rows)
 
 
 def training():

@@ -1,4 +1,4 @@
-"""The default recipe on one-class MNIST, with `shape` given."""
+"""The default recipes on one-class MNIST: as images, or as a wide table."""
 
 import time
 
@@ -11,7 +11,9 @@ from benchmarks.common import MNIST_SHAPE, arguments, auroc, images, print_heade
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--flat", action="store_true", help="do not tell it the images' shape")
     options = parser.parse_args()
+    shape = None if options.flat else MNIST_SHAPE
     training, classes, test, test_classes = images(options.data / "mnist.npz")
     print_header("Normal digit", "Ringfence", "its autoencoder", "its Deep SVDD", "CPU seconds")
     table = []
@@ -19,7 +21,7 @@ def main():
         runs = []
         for seed in options.seeds:
             start = time.process_time()
-            detector = ringfence.fit(training[classes == digit], shape=MNIST_SHAPE, seed=seed)
+            detector = ringfence.fit(training[classes == digit], shape=shape, seed=seed)
             seconds = time.process_time() - start
             scores = detector.score(test)
             parts = scores.score, scores.autoencoder, scores.svdd

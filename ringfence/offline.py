@@ -8,6 +8,7 @@ import structlog
 
 from ringfence_schemas.batch import Batch
 from ringfence_worker.detector.detector import Detector
+from ringfence_worker.detector.devices import limit_threads
 from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
 
@@ -15,6 +16,7 @@ log = structlog.get_logger()
 
 
 def load_model(settings: Settings, version: str | None) -> Detector:
+    limit_threads(settings.threads)
     detector = Store(settings.store).load(version).to(settings.device)
     detector.alert_rate = settings.alert_rate
     return detector

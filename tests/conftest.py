@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import ringfence
-from deploy.local_kafka import KafkaUnavailableError, local_kafka
+from deploy.local_kafka import FRUGAL, KafkaUnavailableError, local_kafka
 from ringfence.demo import game
 from ringfence_worker.kafka.embedded import embedded_broker
 from ringfence_worker.logs import configure_logging
@@ -60,7 +60,7 @@ def broker(request):
         try:
             if choice == "embedded":
                 raise KafkaUnavailableError("--kafka=embedded was given")
-            broker = Broker(stack.enter_context(local_kafka()))
+            broker = Broker(stack.enter_context(local_kafka(options=FRUGAL)))
         except KafkaUnavailableError as error:
             if choice == "real":
                 raise

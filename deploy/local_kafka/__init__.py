@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -33,10 +33,13 @@ def jars() -> Path:
         if not shutil.which(program):
             raise KafkaUnavailableError(f"`{program}` is not installed")
     if not folder.exists():
-        partial = folder.with_suffix(".partial")
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
-        _run("Maven could not fetch Kafka", ["mvn", "-q", "-B", "-f", str(POM), *goal])
-        partial.rename(folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={draft}/jars"]
+            _run("Maven could not fetch Kafka", ["mvn", "-q", "-B", "-f", str(POM), *goal])
+            # Another process may have finished first.
+            with suppress(OSError):
+                Path(draft, "jars").rename(folder)
     return folder
 
 
@@ -83,9 +86,9 @@ class Node:
 
 
 @contextmanager
-def local_kafka(port: int = 0, overrides: Mapping[str, object] = {}) -> Iterator[str]:
+def local_kafka(port: int = 0, options: Sequence[str] = FULL_SPEED) -> Iterator[str]:
     """Run one empty broker in KRaft mode, and yield its address."""
-    with local_cluster([port], overrides, FULL_SPEED) as (node,):
+    with local_cluster([port], options=options) as (node,):
         yield node.address
 
 

@@ -3,12 +3,12 @@ import tempfile
 from contextlib import ExitStack
 
 import numpy as np
-import torch
 
 from ringfence.demo.scenarios import SCENARIOS
 from ringfence.demo.show import Show
 from ringfence.demo.traffic import publish_for_ever
 from ringfence_schemas.errors import RingfenceError
+from ringfence_worker.detector.devices import limit_threads
 from ringfence_worker.kafka import connect, embedded
 from ringfence_worker.logs import configure_logging
 from ringfence_worker.settings import Settings
@@ -24,7 +24,7 @@ def run(settings: Settings, dataset: str, seed: int, traffic_only: bool) -> None
 
 
 def _show(settings: Settings, dataset: str, seed: int) -> None:
-    torch.set_num_threads(settings.threads)
+    limit_threads(settings.threads)
     if "log_level" not in settings.model_fields_set:
         configure_logging("error")
     scenario = SCENARIOS[dataset](np.random.default_rng(seed))

@@ -12,7 +12,7 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.fitting import Options, fit
-from ringfence_worker.detector.devices import choose_device
+from ringfence_worker.detector.devices import choose_device, limit_threads
 from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
 
@@ -40,6 +40,7 @@ def run(
         training = store.reference(detector.version)
         print(f"The stored model {detector.version}.")
     else:
+        limit_threads(settings.threads)
         layout = events.layout() or Layout(1)
         rows, labels = _read(events, layout)
         normal = np.random.default_rng(seed).permutation(np.flatnonzero(~labels))

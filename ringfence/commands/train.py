@@ -2,8 +2,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from ringfence.files import Columns, open_file
 from ringfence.files.labelled import Labelled
 from ringfence.topics import feedback_of
@@ -12,7 +10,7 @@ from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
 from ringfence_trainer.schedule import run_nightly
 from ringfence_trainer.window import skip_replays, topic_window
-from ringfence_worker.detector.devices import choose_device
+from ringfence_worker.detector.devices import choose_device, limit_threads
 from ringfence_worker.kafka import connect
 from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
@@ -27,7 +25,7 @@ def run(
     include_replayed: bool,
     **columns: Any,
 ) -> None:
-    torch.set_num_threads(settings.threads)
+    limit_threads(settings.threads)
     store, device = Store(settings.store), choose_device(settings.device)
     options = Options(preset, shape, seed, settings.alert_rate, device, progress=True)
     # Training from a file needs no broker, but heeds its verdicts if one is named.

@@ -1,15 +1,13 @@
 import gc
 import signal
 
-import torch
-
+from ringfence_worker.detector.devices import limit_threads
 from ringfence_worker.loop import Worker
 from ringfence_worker.settings import Settings
 
 
 def run(settings: Settings) -> None:
-    # torch would start a thread for each of the host's cores, whatever share a container has.
-    torch.set_num_threads(settings.threads)
+    limit_threads(settings.threads)
     # A batch is many short-lived objects with no cycles. Keep the collector from walking them.
     gc.freeze()
     gc.set_threshold(100_000)

@@ -43,8 +43,8 @@ class Table(EventSource):
         self._columns = columns
 
     def layout(self, current: Layout | None = None) -> Layout:
-        known = (current and current.names) or ()
-        names = [self._grid.header[place] for place in self._plan(known).features]
+        known = dict.fromkeys((current and current.names) or ())
+        names = [self._grid.header[place] for place in self._plan([*known]).features]
         if not names:
             raise RingfenceError(f"{self.name} has no feature columns")
         if not self._grid.named:
@@ -99,7 +99,7 @@ class Table(EventSource):
         header, places = self._grid.header, planned.features
         if layout.names and self._grid.named:
             with self._naming_file(", and the model reads that feature"):
-                places = [find(header, name) for name in layout.names]
+                places = find(header, layout.names)
         elif len(places) != layout.width:
             raise RingfenceError(
                 f"{self.name} has {len(places)} feature columns and the model reads {layout.width}"

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from ringfence_schemas.batch import Batch, Matrix, Refusal, rearranged
-from ringfence_schemas.envelope import Envelope
+from ringfence_schemas.envelope import CheckedEnvelope, Envelope
 from ringfence_schemas.errors import BadRecordError, Cause, RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_BLOCK_ROWS
@@ -41,11 +41,11 @@ def read_block(envelope: Envelope, record: int, layout: Layout) -> Batch:
     """The block's good rows, with None where an id, entity or time is left to its default."""
     features = _matrix(envelope, layout)
     count = len(features)
+    given: tuple[Any, ...] = envelope.ids, envelope.entities or envelope.entity, envelope.ts
+    ids, entities, ts = (each if isinstance(each, list) else [each] * count for each in given)
     faults: dict[int, str] = {}
-    ids = _cells("ids", envelope.ids, count, faults)
-    entities = _cells("entities", envelope.entities or envelope.entity, count, faults)
-    ts = _cells("ts", envelope.ts, count, faults)
-    if float in set(map(type, ts)):
+    if not isinstance(envelope, CheckedEnvelope):
+        faults = _faults("ids", ids) | _faults("entities", entities) | _faults("ts", ts)
         ts = [int(t) if type(t) is float and row not in faults else t for row, t in enumerate(ts)]
     refusals = [Refusal(record, row, Cause.BAD_FIELD, fault) for row, fault in faults.items()]
     block = Batch(features, ids, entities, ts, [record] * count, list(range(count)), refusals)
@@ -95,11 +95,9 @@ def _in_model_order(matrix: Matrix, names: list[str], layout: Layout) -> Matrix:
     return rows
 
 
-def _cells(name: str, column: object, count: int, faults: dict[int, str]) -> list[Any]:
-    """One cell a row. A single value stands for all rows, and bad cells are added to `faults`."""
-    if not isinstance(column, list):
-        return [column] * count
-    cell_type = _CELL_TYPES[name]
+def _faults(name: str, column: list[Any]) -> dict[int, str]:
+    """What is wrong with each bad cell, by its row."""
+    cell_type, faults = _CELL_TYPES[name], {}
     try:
         msgspec.convert(column, list[cell_type])  # type: ignore[valid-type]
     except msgspec.ValidationError:
@@ -108,4 +106,4 @@ def _cells(name: str, column: object, count: int, faults: dict[int, str]) -> lis
                 msgspec.convert(cell, cell_type)
             except msgspec.ValidationError as error:
                 faults[row] = f"in `{name}`: {error}"
-    return column
+    return faults

@@ -18,9 +18,10 @@ from ringfence_schemas.messages import (
 )
 from ringfence_schemas.wire import JSON_OPENERS
 
+MOST_ROWS = Meta(max_length=MAX_BLOCK_ROWS)
 # Cells are checked later, one by one, so that a bad one costs a block only its row.
-Column = Annotated[list[Any], Meta(max_length=MAX_BLOCK_ROWS)]
-FlatColumn = Annotated[list[str | int | float | bool | None], Meta(max_length=MAX_BLOCK_ROWS)]
+Column = Annotated[list[Any], MOST_ROWS]
+FlatColumn = Annotated[list[str | int | float | bool | None], MOST_ROWS]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -34,6 +35,14 @@ class Envelope(Struct, gc=False):
     ids: Column | None = None
     entities: Column | None = None
     names: Annotated[list[Text], Meta(max_length=MAX_WIDTH)] | None = None
+
+
+class CheckedEnvelope(Envelope):
+    """One whose cells were all found good as they were decoded, as nearly all are."""
+
+    ts: Timestamp | Annotated[list[Timestamp | None], MOST_ROWS] | None = None
+    ids: Annotated[list[Identifier | None], MOST_ROWS] | None = None
+    entities: Annotated[list[Identifier | None], MOST_ROWS] | None = None
 
 
 class _JsonEnvelope(Envelope):
@@ -52,7 +61,9 @@ class _LargeEnvelope(Envelope):
     entities: FlatColumn | None = None
 
 
+_from_checked = msgspec.msgpack.Decoder(CheckedEnvelope).decode
 _from_msgpack = msgspec.msgpack.Decoder(Envelope).decode
+_from_large = msgspec.msgpack.Decoder(_LargeEnvelope).decode
 _from_json = msgspec.json.Decoder(_JsonEnvelope).decode
 
 
@@ -60,14 +71,7 @@ def open_envelope(value: bytes | None) -> Envelope:
     if not value:
         raise BadRecordError(Cause.EMPTY, "the record has no value")
     try:
-        if len(value) > MAX_JSON_BYTES:
-            return _open_large(value)
-        if value[0] not in JSON_OPENERS:
-            return _from_msgpack(value)
-        try:
-            return _from_json(value)
-        except msgspec.DecodeError:
-            return _from_python_json(value)
+        return _open_json(value) if value[0] in JSON_OPENERS else _open_msgpack(value)
     except msgspec.ValidationError as error:
         raise _explain(str(error)) from None
     except RecursionError:
@@ -76,17 +80,23 @@ def open_envelope(value: bytes | None) -> Envelope:
         raise BadRecordError(Cause.UNDECODABLE, str(error)) from None
 
 
-def _open_large(value: bytes) -> Envelope:
-    if value[0] in JSON_OPENERS:
-        raise BadRecordError(Cause.OVER_LIMIT, f"the JSON is over {MAX_JSON_BYTES:,} bytes")
+def _open_msgpack(value: bytes) -> Envelope:
     if len(value) > MAX_RECORD_BYTES:
         raise BadRecordError(Cause.OVER_LIMIT, f"the record is over {MAX_RECORD_BYTES:,} bytes")
-    return msgspec.msgpack.decode(value, type=_LargeEnvelope)
+    try:
+        return _from_checked(value)
+    except msgspec.ValidationError:
+        return _from_large(value) if len(value) > MAX_JSON_BYTES else _from_msgpack(value)
 
 
-def _from_python_json(value: bytes) -> Envelope:
-    """The slow path, for what msgspec's JSON refuses: NaN, Infinity and huge numbers."""
-    return _from_msgpack(msgspec.msgpack.encode(json.loads(value, parse_int=_integer_or_float)))
+def _open_json(value: bytes) -> Envelope:
+    if len(value) > MAX_JSON_BYTES:
+        raise BadRecordError(Cause.OVER_LIMIT, f"the JSON is over {MAX_JSON_BYTES:,} bytes")
+    try:
+        return _from_json(value)
+    except msgspec.DecodeError:
+        # The slow path, for what msgspec's JSON refuses: NaN, Infinity and huge numbers.
+        return _from_msgpack(msgspec.msgpack.encode(json.loads(value, parse_int=_integer_or_float)))
 
 
 def _integer_or_float(digits: str) -> int | float:

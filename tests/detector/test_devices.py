@@ -8,10 +8,9 @@ import ringfence
 from ringfence.demo import digits, game
 from ringfence_trainer import PRESETS
 from ringfence_worker.detector.calibration import Calibration
-from ringfence_worker.detector.inference import run_in_slices
+from ringfence_worker.detector.inference import CPU, run_in_slices
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-CPU = torch.device("cpu")
 
 
 def assert_same_alerts(first, second, rate=0.001):
@@ -47,6 +46,14 @@ def test_a_model_gives_the_same_alerts_on_either_device(trained_on, rng, bots):
             assert_same_alerts(on_cpu.score(rows[:count]), other.score(rows[:count]))
         assert other.score(bots).anomaly.all()
         assert other.explain(bots)[0][0].feature == on_cpu.explain(bots)[0][0].feature
+
+
+@needs_gpu
+def test_wide_rows_in_many_slices_score_alike_on_either_device(rng):
+    rows = rng.normal(size=(100_000, 8)) @ rng.normal(size=(8, 784)) + rng.random((100_000, 784))
+    detector = ringfence.fit(rows[:5000], device="cuda")
+    detector.save("models")
+    assert_same_alerts(detector.score(rows), ringfence.load("models", device="cpu").score(rows))
 
 
 @needs_gpu

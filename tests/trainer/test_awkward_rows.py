@@ -56,6 +56,23 @@ def test_4096_features(rng):
     assert detector.score(3 * rng.normal(size=(5, 4096))).anomaly.all()
 
 
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_one_odd_feature_among_hundreds_alerts_and_is_the_reason(rng, noise):
+    rows = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 500)) + rng.normal(
+        0, noise, (3000, 500)
+    )
+    ringfence.fit(rows[:2000], alert_rate=0.01).save("models")
+    detector, normal, odd = ringfence.load("models"), rows[2000:2900], rows[2900:]
+    places = rng.integers(500, size=len(odd))
+    odd[range(len(odd)), places] = 14 * rows[:2000].std(axis=0)[places]
+    assert detector.score(normal).anomaly.mean() < 0.03
+    assert detector.score(odd).anomaly.mean() > 0.95
+    assert [reasons[0].feature for reasons in detector.explain(odd)] == places.tolist()
+    assert np.abs(detector.reconstruct(normal) - normal).mean() < 0.2 * np.abs(normal).mean()
+    extreme = np.stack([np.full(500, value) for value in (0, np.inf, -3e38, np.nan)])
+    assert np.isfinite(detector.score(extreme).score).all()
+
+
 def test_twenty_rows_train_with_a_warning(rng):
     with pytest.warns(UserWarning, match="4 calibration rows are too few.*needs 1,000"):
         detector = ringfence.fit(rng.normal(size=(20, 3)))

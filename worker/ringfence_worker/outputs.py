@@ -1,8 +1,11 @@
 """A scored micro-batch -> the records to publish."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import pairwise
 
+import numpy as np
+
+from ringfence_schemas.batch import Mask
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.messages import Alert, Identifier
@@ -52,14 +55,12 @@ class Outputs:
         return [block for half in halves for block in self._blocks(scored, half)]
 
 
-def _runs(replayed: list[bool]) -> Iterator[slice]:
+def _runs(replayed: Mask) -> Iterator[slice]:
     """Stretches of events of bounded length, each all live or all replayed."""
-    start = 0
-    for _, run in groupby(replayed):
-        stop = start + len(list(run))
+    changes = np.flatnonzero(np.diff(replayed)) + 1
+    for start, stop in pairwise([0, *changes.tolist(), len(replayed)]):
         for first in range(start, stop, RUN_EVENTS):
             yield slice(first, min(first + RUN_EVENTS, stop))
-        start = stop
 
 
 def _keys(entities: Iterable[Identifier]) -> list[bytes]:

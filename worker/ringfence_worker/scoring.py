@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ringfence_schemas.batch import FLOAT32_MAX, Batch, as_features
+from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask, as_features
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
 from ringfence_schemas.records import Records
@@ -20,7 +20,7 @@ class Scored:
     records: Records
     batch: Batch
     scores: Scores
-    replayed: list[bool]
+    replayed: Mask
     """For each event, whether it was replayed."""
 
     def results(self, events: slice, *, codes: bool = False) -> ResultBlock:
@@ -36,7 +36,7 @@ class Scored:
             None if scores.autoencoder is None else scores.autoencoder[events].tolist(),
             None if scores.svdd is None else scores.svdd[events].tolist(),
             self.detector.version,
-            self.replayed[events.start],
+            self.replayed.item(events.start),
             self.detector.embed(batch.features[events]).tolist() if codes else None,
         )
 
@@ -64,7 +64,7 @@ class Scored:
                     None if scores.autoencoder is None else scores.autoencoder.item(i),
                     None if scores.svdd is None else scores.svdd.item(i),
                     self.detector.version,
-                    self.replayed[i],
+                    self.replayed.item(i),
                     alert_id=_alert_id(source, batch.ids[i], batch.ts[i]),
                     source=source,
                     features=as_features(rows[n], layout),
@@ -85,7 +85,7 @@ class Scored:
 def score_records(detector: Detector, records: Records) -> Scored:
     batch = Decoder(detector.layout).decode(records)
     marks = records.replayed()
-    replayed = [marks[i] for i in batch.records] if any(marks) else [False] * len(batch)
+    replayed = np.array(marks)[batch.records] if any(marks) else np.zeros(len(batch), bool)
     return Scored(detector, records, batch, detector.score(batch.features), replayed)
 
 

@@ -116,7 +116,7 @@ class Settings(BaseSettings):
     batch_wait_ms: float = Field(2, ge=0, le=60_000)
     """A micro-batch closes this long after its first record."""
     threads: int = Field(1, ge=1)
-    """The CPU threads that a worker gives torch."""
+    """The CPU threads that a command gives torch."""
     session_timeout: Duration = Field("10s")  # type: ignore[assignment]
     """How long the group waits for a silent worker before it moves its partitions."""
     delivery_timeout: Duration = Field("60s")  # type: ignore[assignment]

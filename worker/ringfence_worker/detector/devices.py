@@ -13,3 +13,8 @@ def choose_device(name: DeviceName) -> torch.device:
         # Convolutions would round to ten bits, and alerts would differ from a CPU's.
         torch.backends.cudnn.allow_tf32 = False
     return torch.device(name)
+
+
+def limit_threads(count: int) -> None:
+    """torch would start a thread for each of the host's cores, whatever share a container has."""
+    torch.set_num_threads(count)

@@ -15,7 +15,7 @@ Network = Callable[[Tensor], Tensor]
 # rows make a row's score the same wherever in whatever batch it stands.
 ROW_GROUP = 16
 # The most rows, and values, in a slice. On a CPU its activations should stay in the cache.
-CPU_SLICE = 1024, 2**17
+CPU_SLICE = 4096, 2**19
 GPU_SLICE = 2**17, STAGED_VALUES
 CPU = torch.device("cpu")
 

@@ -78,6 +78,9 @@ class PureClient:
                 heartbeat_interval_ms=min(session_ms // 3, 1000),
                 metadata_max_age_ms=1000 * METADATA_SECONDS,
                 fetch_max_wait_ms=100,
+                # It fetches only once ahead, so this is what fills a batch of blocks.
+                max_partition_fetch_bytes=2**22,
+                fetch_max_bytes=2**25,
                 metrics_enabled=False,
             )
         return PureConsumer(topic, consumer)
