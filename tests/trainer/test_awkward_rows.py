@@ -58,13 +58,11 @@ def test_4096_features(rng):
 
 @pytest.mark.parametrize("noise", [0, 0.1])
 def test_one_odd_feature_among_hundreds_alerts_and_is_the_reason(rng, noise):
-    rows = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 500)) + rng.normal(
-        0, noise, (3000, 500)
-    )
-    ringfence.fit(rows[:2000], alert_rate=0.01).save("models")
-    detector, normal, odd = ringfence.load("models"), rows[2000:2900], rows[2900:]
-    places = rng.integers(500, size=len(odd))
-    odd[range(len(odd)), places] = 14 * rows[:2000].std(axis=0)[places]
+    rows = rng.normal(size=(6000, 5)) @ rng.normal(size=(5, 500))
+    training, normal, odd = np.split(rows + rng.normal(0, noise, rows.shape), [5000, 5900])
+    ringfence.fit(training, alert_rate=0.01).save("models")
+    detector, places = ringfence.load("models"), rng.integers(500, size=len(odd))
+    odd[range(len(odd)), places] = 14 * training.std(axis=0)[places]
     assert detector.score(normal).anomaly.mean() < 0.03
     assert detector.score(odd).anomaly.mean() > 0.95
     assert [reasons[0].feature for reasons in detector.explain(odd)] == places.tolist()
