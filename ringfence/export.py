@@ -6,21 +6,25 @@ import sys
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as pcsv
 
 from ringfence.display import printable
 
+HARMLESS = r"^\w[ -~]*$"
 FORMULA = re.compile(r"\s*([=+@]|-(?!\d+$))")
 
 
 def as_text(cells: Iterable[object]) -> pa.Array:
     """Users' text as cells that neither a spreadsheet nor a terminal will run."""
-    return pa.array([_inert(str(cell)) for cell in cells], pa.string())
+    texts = list(map(str, cells))
+    column = pa.array(texts, pa.string())
+    if pc.all(pc.match_substring_regex(column, HARMLESS)).as_py():
+        return column
+    return pa.array(map(_inert, texts), pa.string())
 
 
 def _inert(text: str) -> str:
-    if text.isalnum():
-        return text
     text = text if text.isprintable() else printable(text)
     return f"'{text}" if FORMULA.match(text) else text
 

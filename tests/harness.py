@@ -28,6 +28,17 @@ from ringfence_worker.loop import Worker
 from ringfence_worker.settings import Settings
 
 RINGFENCE = str(Path(sys.executable).with_name("ringfence"))
+RESULT_FIELDS = [
+    "id",
+    "entity",
+    "ts",
+    "score",
+    "p_value",
+    "anomaly",
+    "autoencoder",
+    "svdd",
+    "model",
+]
 
 
 @dataclass

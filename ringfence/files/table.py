@@ -12,6 +12,7 @@ import structlog
 from ringfence.files import cells
 from ringfence.files.columns import Columns, Plan, find, fold, plan
 from ringfence.files.grid import Grid
+from ringfence.files.times import TimeReader
 from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -89,7 +90,8 @@ class Table(EventSource):
 
     def matrices(self, layout: Layout) -> Iterator[Matrix]:
         """The features of every row, however many of them are missing."""
-        return (batch.features for batch, _ in self._read(layout, labelled=False))
+        places = self._feature_places(layout, self._plan(layout.names))
+        return (self._features(*each, places) for each in self._filled_chunks())
 
     def _plan(self, model_names: Sequence[str] | None) -> Plan:
         with self._naming_file():
@@ -115,11 +117,10 @@ class Table(EventSource):
         places, roles = self._feature_places(layout, planned), planned.roles
         if labelled and "label" not in roles:
             raise RingfenceError(f"{self.name} has no label column: name one with --label")
-        clock = cells.TimeReader()
+        clock = TimeReader()
         count = 0
         for chunk, row_numbers in self._filled_chunks():
-            with self._naming_cell(row_numbers, places):
-                features = cells.numbers([chunk[p] for p in places], self._grid.decimal_comma)
+            features = self._features(chunk, row_numbers, places)
             numbers = list(range(count, count + len(features)))
             count += len(features)
             ids = _identifiers(chunk, roles.get("id"), numbers)
@@ -129,11 +130,15 @@ class Table(EventSource):
             ts, labels = [0] * len(ids), []
             if "time" in roles:
                 with self._naming_cell(row_numbers, [roles["time"]]):
-                    ts = clock.read(cells.texts(chunk[roles["time"]]))
+                    ts = clock.read(chunk[roles["time"]])
             if labelled:
                 with self._naming_cell(row_numbers, [roles["label"]]):
                     labels = cells.labels(chunk[roles["label"]].to_pylist())
             yield Batch(features, ids, entities, ts, numbers, [None] * len(ids)), labels
+
+    def _features(self, chunk: Chunk, row_numbers: Sequence[int], places: list[int]) -> Matrix:
+        with self._naming_cell(row_numbers, places):
+            return cells.numbers([chunk[place] for place in places], self._grid.decimal_comma)
 
     def _filled_chunks(self) -> Iterator[tuple[Chunk, Sequence[int]]]:
         """Chunks without their empty rows, and the number of each row that is left."""

@@ -10,7 +10,7 @@ import pytest
 
 import ringfence
 from ringfence.demo import game
-from tests.harness import run
+from tests.harness import RESULT_FIELDS, run
 
 
 @pytest.fixture
@@ -45,6 +45,11 @@ SAVED = {
     "day first": lambda f: csv(f, date_format="%d/%m/%Y %H:%M"),
     "month first": lambda f: csv(f, date_format="%m/%d/%Y %I:%M %p"),
     "epoch seconds": lambda f: csv(f.assign(time=[int(t.timestamp()) for t in f.time])),
+    "epoch milliseconds": lambda f: csv(f.assign(time=[1000 * int(t.timestamp()) for t in f.time])),
+    "another zone": lambda f: csv(f.assign(time=f.time.dt.tz_localize("UTC").dt.tz_convert("CET"))),
+    "Parquet in a zone": lambda f: f.assign(
+        time=f.time.dt.tz_localize("UTC").dt.tz_convert("CET")
+    ).to_parquet(),
     "label and text columns": lambda f: csv(f.assign(Class=0, region="EU")),
     "Parquet": lambda f: f.to_parquet(),
     "flat JSON Lines": lambda f: "\n".join(
@@ -61,17 +66,7 @@ def test_a_file_as_people_save_it_scores_like_a_clean_one(frame, save):
 def test_score_writes_a_row_for_each_row_in_order(frame, detector, players):
     frame.iloc[1, 2:12] = np.nan
     rows = scored(csv(frame)).rows
-    assert list(rows[0]) == [
-        "id",
-        "entity",
-        "ts",
-        "score",
-        "p_value",
-        "anomaly",
-        "autoencoder",
-        "svdd",
-        "model",
-    ]
+    assert list(rows[0]) == RESULT_FIELDS
     assert [row["entity"] for row in rows[:3]] == ["p0", "", "p2"]
     assert rows[0]["ts"] == "1798878600000"
     expected = detector.score(players[2:30]).score

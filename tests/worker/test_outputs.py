@@ -8,19 +8,7 @@ import pytest
 
 from ringfence.demo import game
 from ringfence_schemas import encode_block, encode_event
-from tests.harness import events
-
-RESULT_FIELDS = {
-    "id",
-    "entity",
-    "ts",
-    "score",
-    "p_value",
-    "anomaly",
-    "autoencoder",
-    "svdd",
-    "model",
-}
+from tests.harness import RESULT_FIELDS, events
 
 
 @pytest.mark.parametrize(("form", "parse"), [("msgpack", msgpack.unpackb), ("json", json.loads)])
@@ -33,7 +21,7 @@ def test_results_and_alerts_follow_the_contract(one_stream, detector, players, b
     stream.work(2, output_format=form)
 
     results = {record.key: parse(record.value) for record in stream.read(settings.scores_topic)}
-    assert set(results[b"7"]) == RESULT_FIELDS
+    assert set(results[b"7"]) == {*RESULT_FIELDS}
     assert results[b"7"].items() >= {"id": 1, "entity": 7, "ts": 5, "model": version}.items()
     assert results[b"7"]["score"] == pytest.approx(-np.log10(results[b"7"]["p_value"]))
     (record,) = stream.read(settings.anomalies_topic)
