@@ -16,26 +16,18 @@ import numpy as np
 import orjson
 import torch
 
-BATCH = 4000
+from benchmarks.pyod_pair import BATCH
+
+# Under a backlog they commit as seldom as the worker does.
+COMMIT_RECORDS = 24_000
 
 
 class Peer:
-    """PyOD's AutoEncoder and DeepSVDD, with a threshold on their standardised sum."""
+    """From records' values to results and alerts, through PyOD."""
 
-    def __init__(self, rows, names, **training):
-        from pyod.models.auto_encoder import AutoEncoder
-        from pyod.models.deep_svdd import DeepSVDD
-
+    def __init__(self, pair, names):
+        self.pair = pair
         self.pick = itemgetter(*names)
-        self.autoencoder = AutoEncoder(verbose=0, **training.get("autoencoder", {})).fit(rows)
-        self.svdd = DeepSVDD(rows.shape[1], verbose=0, **training.get("svdd", {})).fit(rows)
-        self.spreads = [model.decision_scores_.std() for model in (self.autoencoder, self.svdd)]
-        self.threshold = np.quantile(self.score(rows)[0], 0.999)
-
-    def score(self, rows):
-        errors = self.autoencoder.decision_function(rows, batch_size=min(len(rows), BATCH))
-        distances = self.svdd.decision_function(rows)
-        return errors / self.spreads[0] + distances / self.spreads[1], errors, distances
 
     def matrix(self, features):
         if isinstance(features[0], bytes):
@@ -47,8 +39,8 @@ class Peer:
     def outputs(self, values, topics, pack=msgpack.Packer().pack):  # noqa: B008 - made once
         """The topic, value and key of each result and alert."""
         events = list(map(orjson.loads if values[0][:1] == b"{" else msgpack.unpackb, values))
-        columns = self.score(self.matrix([event["features"] for event in events]))
-        threshold = float(self.threshold)
+        columns = self.pair.score(self.matrix([event["features"] for event in events]))
+        threshold = self.pair.threshold
         for event, score, error, distance in zip(
             events, *(c.tolist() for c in columns), strict=True
         ):
@@ -82,13 +74,17 @@ def confluent_loop(options, outputs):
         | {"delivery.report.only.error": True, "on_delivery": lambda e, _: failures.append(e)}
     )
     consumer.subscribe([options.input_topic])
+    pending = 0
     while True:
-        if messages := consumer.consume(BATCH, 0) or consumer.consume(1, 0.2):
+        if messages := consumer.consume(BATCH, 0) or consumer.consume(1, 0 if pending else 0.2):
             for output in outputs(messages, [message.value() for message in messages]):
                 producer.produce(*output)
+            pending += len(messages)
+        if pending >= COMMIT_RECORDS or (pending and len(messages) < BATCH):
             producer.flush()
             assert not failures, failures
             consumer.commit(asynchronous=False)
+            pending = 0
 
 
 def kafka_python_loop(options, outputs):
@@ -98,15 +94,19 @@ def kafka_python_loop(options, outputs):
         group_id=options.group_id,
         enable_auto_commit=False,
         auto_offset_reset="earliest",
+        max_partition_fetch_bytes=2**22,
         **shared,
     )
     producer = kafka.KafkaProducer(linger_ms=200, batch_size=2**19, **shared)
+    sent = []
     while True:
         if records := [r for part in consumer.poll(200, BATCH).values() for r in part]:
-            sent = [producer.send(*each) for each in outputs(records, [r.value for r in records])]
+            sent += [producer.send(*each) for each in outputs(records, [r.value for r in records])]
+        if len(sent) >= COMMIT_RECORDS or (sent and len(records) < BATCH):
             producer.flush()
             assert all(delivery.succeeded() for delivery in sent)
             consumer.commit()
+            sent = []
 
 
 def quix_streams(options, peer):

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 import ringfence
-from benchmarks.common import arguments, feature_names, print_header, print_row, simulated_rows
-from benchmarks.contenders import BATCH, Peer
+from benchmarks.common import arguments, print_header, print_row, simulated_rows
+from benchmarks.pyod_pair import BATCH, BRIEFLY, PyodPair
 
 
 def seconds(calls, rounds, clock=time.perf_counter):
@@ -26,12 +26,7 @@ def seconds(calls, rounds, clock=time.perf_counter):
 
 def models(width, device):
     rows = simulated_rows(5000, width, seed=1)
-    peer = Peer(
-        rows,
-        feature_names(width),
-        autoencoder={"epoch_num": 1, "device": device},
-        svdd={"epochs": 1},
-    )
+    peer = PyodPair(rows, BRIEFLY["autoencoder"] | {"device": device}, BRIEFLY["svdd"])
     return ringfence.fit(rows, device=device), peer
 
 
@@ -54,7 +49,7 @@ def repeat(times, call, rows):
 
 def training():
     rows = simulated_rows(100_000, 32)
-    calls = [partial(ringfence.fit, rows, device="cpu"), partial(Peer, rows, ["a"])]
+    calls = [partial(ringfence.fit, rows, device="cpu"), partial(PyodPair, rows)]
     ours, theirs = seconds(calls, 1, time.process_time)
     print(f"CPU seconds to train on 100,000 rows: Ringfence {ours:.1f}, PyOD {theirs:.0f}.")
 

@@ -84,6 +84,7 @@ def detector_rate(track, backlog):
     detector = ringfence.load(track.store(backlog.width), device="cpu")
     rows = simulated_rows(backlog.events, backlog.width)
     with track.on_contender_core():
+        detector.score(rows)
         start = time.perf_counter()
         detector.score(rows)
         return len(rows) / (time.perf_counter() - start)
@@ -107,7 +108,12 @@ def race(track, entries, rounds):
             records = track.rate(entry.contender, *work, client=entry.client, cores=cores)
             return records * (BLOCK_ROWS if backlog.form == "blocks" else 1)
 
-        return list(zip(*(list(map(rate, entries)) for _ in range(rounds)), strict=True))
+        rates = {entry: [] for entry in entries}
+        for number in range(rounds):
+            # Back and forth, so that no entry always follows the same one.
+            for entry in list(rates)[:: -1 if number % 2 else 1]:
+                rates[entry].append(rate(entry))
+        return list(rates.values())
 
 
 def main():

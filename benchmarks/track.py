@@ -20,6 +20,7 @@ from confluent_kafka.admin import AdminClient
 import ringfence
 from benchmarks.common import feature_names, simulated_rows
 from benchmarks.contenders import Peer
+from benchmarks.pyod_pair import BRIEFLY, PyodPair
 from deploy.local_kafka import local_kafka
 from ringfence_schemas import encode_block
 from ringfence_schemas.records import Outgoing
@@ -81,9 +82,7 @@ class Track(ExitStack):
     def _train(self, width):
         store, rows = self.folder / str(width), simulated_rows(20_000, width, seed=1)
         ringfence.fit(rows, feature_names=feature_names(width), device="cpu").save(store)
-        # How long PyOD trains has no bearing on how fast it scores.
-        brief = {"autoencoder": {"epoch_num": 1}, "svdd": {"epochs": 1}}
-        peer = Peer(rows[:5000], feature_names(width), **brief)
+        peer = Peer(PyodPair(rows[:5000], **BRIEFLY), feature_names(width))
         (store / "peer.pickle").write_bytes(pickle.dumps(peer))
         return store
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ringfence_schemas.batch import Batch, Refusal, as_float32
 from ringfence_schemas.blocks import is_block, need_names, read_block
-from ringfence_schemas.envelope import open_envelope
+from ringfence_schemas.envelope import named_numbers, open_envelope
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_TEXT_LENGTH
@@ -65,7 +65,8 @@ class Decoder:
         if not features:
             raise BadRecordError(Cause.EMPTY, "the features are empty")
         if isinstance(features, dict):
-            features = [features.get(name) for name in need_names(self.layout)]
+            features = named_numbers(features, self.layout.names or features)
+            need_names(self.layout)
         width = len(features) / 4 if isinstance(features, bytes) else len(features)
         if width != self.layout.width:
             detail = f"the event has {width:g} features and the model reads {self.layout.width}"

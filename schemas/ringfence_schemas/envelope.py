@@ -1,6 +1,7 @@
 """A record's bytes -> its fields, checked against the contract."""
 
 import json
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import msgspec
@@ -21,14 +22,17 @@ from ringfence_schemas.wire import JSON_OPENERS
 MOST_ROWS = Meta(max_length=MAX_BLOCK_ROWS)
 # Cells are checked later, one by one, so that a bad one costs a block only its row.
 Column = Annotated[list[Any], MOST_ROWS]
+# And a name that the model lacks may hold anything.
+LooseMap = Annotated[dict[str, Any], Meta(max_length=MAX_WIDTH)]
 FlatColumn = Annotated[list[str | int | float | bool | None], MOST_ROWS]
-Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+JsonIdentifier = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+"""It must fit the MessagePack of its result."""
 
 
 class Envelope(Struct, gc=False):
     """The fields of `Event` and `Block` together, so that one pass decodes either."""
 
-    features: FeatureArray | FeatureMap | bytes
+    features: FeatureArray | LooseMap | bytes
     id: Identifier | None = None
     entity: Identifier | None = None
     ts: Timestamp | FractionalTimestamp | Column | None = None
@@ -40,22 +44,24 @@ class Envelope(Struct, gc=False):
 class CheckedEnvelope(Envelope):
     """One whose cells were all found good as they were decoded, as nearly all are."""
 
+    features: FeatureArray | FeatureMap | bytes
     ts: Timestamp | Annotated[list[Timestamp | None], MOST_ROWS] | None = None
     ids: Annotated[list[Identifier | None], MOST_ROWS] | None = None
     entities: Annotated[list[Identifier | None], MOST_ROWS] | None = None
 
 
 class _JsonEnvelope(Envelope):
-    """A JSON string is never bin, and an id must fit the MessagePack of its result."""
+    """A JSON string is never bin."""
 
-    features: FeatureArray | FeatureMap
-    id: Text | Int64 | None = None
-    entity: Text | Int64 | None = None
+    features: FeatureArray | LooseMap
+    id: JsonIdentifier | None = None
+    entity: JsonIdentifier | None = None
 
 
 class _LargeEnvelope(Envelope):
     """No containers in cells: a byte each in the record, they would take gigabytes in memory."""
 
+    features: FeatureArray | FeatureMap | bytes
     ts: Timestamp | FractionalTimestamp | FlatColumn | None = None
     ids: FlatColumn | None = None
     entities: FlatColumn | None = None
@@ -78,6 +84,15 @@ def open_envelope(value: bytes | None) -> Envelope:
         raise BadRecordError(Cause.OVER_LIMIT, "the record is nested too deeply") from None
     except (msgspec.DecodeError, ValueError) as error:
         raise BadRecordError(Cause.UNDECODABLE, str(error)) from None
+
+
+def named_numbers(features: dict[str, Any], names: Iterable[str]) -> list[float | None]:
+    values = []
+    for name in names:
+        values.append(value := features.get(name))
+        if value is not None and type(value) not in (int, float):
+            raise BadRecordError(Cause.NOT_NUMBERS, f"the feature {name[:100]!r} is not a number")
+    return values
 
 
 def _open_msgpack(value: bytes) -> Envelope:

@@ -147,4 +147,12 @@ class Verdict(Struct, omit_defaults=True):
     def subject(self) -> str:
         if self.period:
             return f"period {self.period}"
-        return f"alert {self.alert_id}" if self.alert_id else f"entity {self.entity}"
+        return alert_subject(self.alert_id) if self.alert_id else entity_subject(self.entity)
+
+
+def alert_subject(alert_id: str) -> str:
+    return f"alert {alert_id}"
+
+
+def entity_subject(entity: Identifier | None) -> str:
+    return f"entity {entity}"

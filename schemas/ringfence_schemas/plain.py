@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from ringfence_schemas.envelope import Int64
+from ringfence_schemas.envelope import JsonIdentifier
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES
-from ringfence_schemas.messages import Identifier, Text, Timestamp
-from ringfence_schemas.wide import WideArrays
+from ringfence_schemas.messages import Identifier, Timestamp
+from ringfence_schemas.wide import PAYS_FROM_WIDTH, WideArrays
 
 MISFITS = (
     msgspec.DecodeError,
@@ -28,9 +28,8 @@ MISFITS = (
     struct.error,
 )
 """How the fast path declines."""
-WIDE = 128
 BRACE = ord("{")
-JSON_IDS = [(name, Text | Int64 | None, None) for name in ("id", "entity")]
+JSON_IDS = [(name, JsonIdentifier | None, None) for name in ("id", "entity")]
 
 
 class PlainEvent(Struct, gc=False):
@@ -56,7 +55,7 @@ def plain_reader(layout: Layout) -> Reader:
     if named := _named_features(layout):
         numbers |= named
     # A view costs more to make than a short copy.
-    buffer = memoryview if width >= WIDE else bytes
+    buffer = memoryview if width >= PAYS_FROM_WIDTH else bytes
     binary = Annotated[buffer, Meta(min_length=4 * width, max_length=4 * width)]  # type: ignore[valid-type]
     from_msgpack, from_json = _msgpack_reader(numbers | binary), _json_reader(numbers)
     nan = float("nan")
@@ -77,7 +76,7 @@ def plain_reader(layout: Layout) -> Reader:
                 event.features = pack(*[nan if each is None else each for each in features])
         return event
 
-    return _with_wide_arrays(read, width) if width >= WIDE else read
+    return _with_wide_arrays(read, width) if width >= PAYS_FROM_WIDTH else read
 
 
 def _with_wide_arrays(read: Reader, width: int) -> Reader:

@@ -10,6 +10,7 @@ import simdjson
 
 from ringfence_schemas.batch import Matrix, as_float32
 
+PAYS_FROM_WIDTH = 128
 FEATURES_START_WITHIN = 256
 ARRAY_16, FLOAT_64 = 0xDC, 0xCB
 

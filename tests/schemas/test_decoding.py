@@ -112,10 +112,12 @@ def test_given_fields_are_kept_even_when_zero_and_unknown_ones_ignored():
         (b'{"features": [NaN, Infinity, -Infinity]}', [NAN, INF, -INF]),
         (b'{"features": [1e39, -1e999, 1' + b"0" * 5000 + b"]}", [INF, -INF, INF]),
         (b'\xef\xbb\xbf {"features": {"c": 3, "a": 1, "new": 9}}\n', [1, NAN, 3]),
+        (b'{"features": {"a": 1, "b": NaN, "c": 1e39, "tags": ["x"]}}', [1, NAN, INF]),
+        (msgpack.packb({"ts": 1.5, "features": {"a": 1, "b": 2, "vip": True}}), [1, 2, NAN]),
         (msgpack.packb({"features": [1e39, None, 3]}), [INF, NAN, 3]),
         (encode_block([[3, 1]], names=["c", "a"]), [1, NAN, 3]),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_missing_and_huge_values_are_ordinary_input(value, row):
     np.testing.assert_array_equal(decode(value).features, [row])

@@ -63,12 +63,29 @@ def test_one_odd_feature_among_hundreds_alerts_and_is_the_reason(rng, noise):
     ringfence.fit(training, alert_rate=0.01).save("models")
     detector, places = ringfence.load("models"), rng.integers(500, size=len(odd))
     odd[range(len(odd)), places] = 14 * training.std(axis=0)[places]
+    assert detector.model.blueprint.projection
     assert detector.score(normal).anomaly.mean() < 0.03
     assert detector.score(odd).anomaly.mean() > 0.95
     assert [reasons[0].feature for reasons in detector.explain(odd)] == places.tolist()
     assert np.abs(detector.reconstruct(normal) - normal).mean() < 0.2 * np.abs(normal).mean()
     extreme = np.stack([np.full(500, value) for value in (0, np.inf, -3e38, np.nan)])
     assert np.isfinite(detector.score(extreme).score).all()
+
+
+def test_wide_rows_of_many_factors_keep_their_correlations(rng):
+    rows = np.repeat(rng.normal(size=(4000, 100)), 3, axis=1) + rng.normal(0, 0.1, (4000, 300))
+    training, normal, mixed = np.split(rows, [3000, 3500])
+    mixed[:, ::3] = rng.permutation(mixed[:, ::3])
+    scores = ringfence.fit(training).score
+    assert np.median(scores(mixed).score) > np.quantile(scores(normal).score, 0.9)
+
+
+def test_wide_rows_that_are_nearly_all_idle_still_show_an_odd_feature(rng):
+    rows = np.exp(rng.normal(size=(5000, 8)) @ rng.normal(size=(8, 300)) / 6)
+    odd = rows[:50].copy()
+    odd[:, 7] = 1e4
+    rows[rng.random(5000) < 0.93] = 0
+    assert ringfence.fit(rows, alert_rate=0.01).score(odd).anomaly.mean() > 0.8
 
 
 def test_twenty_rows_train_with_a_warning(rng):

@@ -26,8 +26,8 @@ from ringfence_worker.detector.networks import Networks
 from ringfence_worker.detector.profile import Profile
 
 MIN_ROWS = 20
-CALIBRATION_SHARE = 0.2
-# The default recipes see no more rows than this, however many they are given.
+HELD_OUT_SHARE = 0.2
+# Rows past this many help calibration more than training.
 MAX_TRAINING_ROWS = 100_000
 REFERENCE_ROWS, REFERENCE_VALUES = 20_000, 2**21
 
@@ -53,7 +53,7 @@ def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = N
     known = rows[:0] if known is None else known[~mostly_missing(known)]
     rows = np.random.default_rng(options.seed).permutation(rows[usable(rows)])
     rows = rows[~lookalikes(rows, known, options.seed)]
-    held_out = max(round(CALIBRATION_SHARE * len(rows)), len(rows) - MAX_TRAINING_ROWS)
+    held_out = max(round(HELD_OUT_SHARE * len(rows)), len(rows) - MAX_TRAINING_ROWS)
     detector = fit_split(rows[held_out:], rows[:held_out], layout, options, known)
     if fault := unsoundness(detector.networks, rows):
         raise RingfenceError(fault)
@@ -73,12 +73,12 @@ def fit_split(
     """All rows are in random order."""
     _check_enough(training, held_out)
     preset, device, descent = options.preset or "default", options.device, Descent(options.progress)
-    recipe = options.recipe or recipe_for(preset, _image_shape(options.shape, layout))
+    shape, rows = _image_shape(options.shape, layout), torch.from_numpy(training).to(device)
     classifier = classifier_layers(layout.width) if len(known) else []
-    blueprint = msgspec.structs.replace(recipe.blueprint(preset, layout), classifier=classifier)
     with seeded(options.seed, device):
+        recipe = options.recipe or recipe_for(preset, shape, rows)
+        blueprint = msgspec.structs.replace(recipe.blueprint(preset, layout), classifier=classifier)
         networks = Networks(blueprint).to(device)
-        rows = torch.from_numpy(training).to(device)
         recipe.train(networks, rows, descent)
         if networks.classifier:
             examples = networks.scaling(torch.tensor(known, device=device))

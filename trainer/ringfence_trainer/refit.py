@@ -24,6 +24,7 @@ from ringfence_worker.store.files import StoreError
 
 log = structlog.get_logger()
 
+# More than `fit` holds out: a night has rows to spare, and the threshold should not wander.
 CALIBRATION_SHARE = 0.3
 GATE_SHARE = 0.1
 

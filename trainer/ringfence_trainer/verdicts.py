@@ -9,7 +9,7 @@ import numpy as np
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.messages import Alert, Label, Verdict
+from ringfence_schemas.messages import Alert, Label, Verdict, alert_subject, entity_subject
 from ringfence_schemas.producer import encode_event
 from ringfence_schemas.records import Record, Records
 
@@ -49,10 +49,9 @@ class Casebook:
         """A flagged event shows better than any other what an entity was judged for."""
         found: dict[str, list[Alert]] = {v.subject: [] for v in self.lacking_examples()}
         for alert in alerts if found else ():
-            subjects = [
-                f"alert {alert.alert_id}",
-                *([] if alert.replay else [f"entity {alert.entity}"]),
-            ]
+            subjects = [alert_subject(alert.alert_id)]
+            if not alert.replay:
+                subjects.append(entity_subject(alert.entity))
             for subject in found.keys() & subjects:
                 found[subject] = [*found[subject], alert][-EXAMPLES:]
         for subject, matches in found.items():
@@ -66,10 +65,8 @@ class Casebook:
         for batch in batches:
             for index, entity in enumerate(map(str, batch.entities) if wanted else ()):
                 if entity in wanted:
-                    subject, example = (
-                        f"entity {entity}",
-                        as_features(batch.features[index], layout),
-                    )
+                    subject = entity_subject(entity)
+                    example = as_features(batch.features[index], layout)
                     examples = [*self._verdicts[subject].examples, example]
                     self._amend(subject, examples=examples[-EXAMPLES:])
             yield batch
@@ -89,7 +86,7 @@ class Casebook:
     def _standing(self, label: Label) -> Iterator[Verdict]:
         """A later verdict on an entity, as after an appeal, overrules those on its alerts."""
         for verdict in self:
-            on_entity = self._verdicts.get(f"entity {verdict.entity}", verdict)
+            on_entity = self._verdicts.get(entity_subject(verdict.entity), verdict)
             overruled = on_entity.label != label and (on_entity.ts or 0) > (verdict.ts or 0)
             if verdict.label == label and not overruled:
                 yield verdict

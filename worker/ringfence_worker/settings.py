@@ -112,7 +112,7 @@ class Settings(BaseSettings):
     cooldown_replays: bool = False
     """Let replayed events start cooldowns and be folded by them."""
     batch_size: int = Field(25_000, ge=1)
-    """A micro-batch closes at this many records."""
+    """A micro-batch closes at this many records, or sooner if they are wide or blocks."""
     batch_wait_ms: float = Field(2, ge=0, le=60_000)
     """A micro-batch closes this long after its first record."""
     threads: int = Field(1, ge=1)

@@ -1,5 +1,7 @@
 """The presets. Each is trained, stored and served like any other."""
 
+from torch import Tensor
+
 from ringfence_schemas.errors import RingfenceError
 from ringfence_trainer import PRESETS
 from ringfence_trainer.recipes.images import ImageRecipe
@@ -10,10 +12,10 @@ from ringfence_trainer.recipes.tabular import TabularRecipe
 from ringfence_worker.detector.blueprint import Shape
 
 
-def recipe_for(preset: str, shape: Shape | None) -> Recipe:
+def recipe_for(preset: str, shape: Shape | None, rows: Tensor) -> Recipe:
     match preset:
         case "default":
-            return ImageRecipe(shape) if shape else TabularRecipe()
+            return ImageRecipe(shape) if shape else TabularRecipe.suited_to(rows)
         case "batchnorm-autoencoder":
             return BatchNormAutoencoder(shape)
         case "profile-autoencoder":

@@ -6,20 +6,20 @@ strange to it. Deep SVDD learns all of it, so rare kinds of player are not stran
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.descent import Descent, draw
+from ringfence_trainer.recipes.factors import projected_width
 from ringfence_trainer.recipes.recipe import dense
 from ringfence_trainer.sphere import fix_centre, whiten
 from ringfence_worker.detector.blueprint import Blueprint, layer
 from ringfence_worker.detector.networks import Autoencoder, DeepSVDD, Networks
 
 HIDDEN = 96
-# Rows of more features than this are projected to the second number.
-WIDE, PROJECTED = 256, 64
 AXES = 16
 BATCH = 256
 STEPS = 700
@@ -32,11 +32,15 @@ OFFSET = 8
 
 @dataclass(frozen=True)
 class TabularRecipe:
+    projection: int | None = None
     weights = (0.55, 0.45)
 
+    @classmethod
+    def suited_to(cls, rows: Tensor) -> Self:
+        return cls(projected_width(_enough_of(rows).cpu()))
+
     def blueprint(self, preset: str, layout: Layout) -> Blueprint:
-        projection = PROJECTED if layout.width > WIDE else None
-        width, relu = projection or layout.width, layer("ReLU", inplace=True)
+        width, relu = self.projection or layout.width, layer("ReLU", inplace=True)
         return Blueprint(
             preset,
             layout,
@@ -49,19 +53,22 @@ class TabularRecipe:
                 layer("Shift", width),
                 *dense([width, HIDDEN, HIDDEN], layer("LeakyReLU", -1.0), bias=False),
             ],
-            projection=projection,
+            projection=self.projection,
         )
 
     def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
         assert networks.autoencoder and networks.svdd
-        rows = rows[: min(MOST_ROWS, max(MOST_VALUES // rows.shape[1], 2000))]
+        rows = _enough_of(rows)
         networks.scaling.fit(rows)
         x = networks.scaling(rows)
-        core = _core(x)
         if networks.projection:
-            networks.projection.fit(core)
-        _train_autoencoder(networks.autoencoder, networks.project(core), descent)
+            networks.projection.fit(x)
+        _train_autoencoder(networks.autoencoder, networks.project(_core(x)), descent)
         _train_svdd(networks.svdd, networks.project(x), descent)
+
+
+def _enough_of(rows: Tensor) -> Tensor:
+    return rows[: min(MOST_ROWS, max(MOST_VALUES // rows.shape[1], 2000))]
 
 
 def _core(x: Tensor) -> Tensor:

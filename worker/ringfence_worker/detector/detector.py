@@ -42,6 +42,7 @@ class Scores:
 class Detector:
     blueprint: Blueprint
     networks: Networks
+    """As trained. What scores is a frozen copy on each device."""
     calibration: Calibration
     profile: Profile
     alert_rate: float

@@ -12,6 +12,7 @@ def choose_device(name: DeviceName) -> torch.device:
     if name == "cuda":
         # Convolutions would round to ten bits, and alerts would differ from a CPU's.
         torch.backends.cudnn.allow_tf32 = False
+        return torch.device(name, torch.cuda.current_device())
     return torch.device(name)
 
 

@@ -47,7 +47,9 @@ def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:
 
 def _upload(rows: Matrix, device: torch.device) -> Tensor:
     count, width = rows.shape
-    spare = -count % ROW_GROUP if count else ROW_GROUP
+    # A GPU's kernels change with the batch anyway, and there padding would be one more copy.
+    group = ROW_GROUP if device == CPU else 1
+    spare = -count % group if count else group
     # torch shares only memory that is contiguous and writable.
     if spare or not rows.flags.carray:
         given, rows = rows, np.zeros((count + spare, width), np.float32)

@@ -74,7 +74,6 @@ _CLASSES: list[type[nn.Module]] = [
     nn.BatchNorm1d,
     nn.BatchNorm2d,
     nn.Conv2d,
-    nn.ConvTranspose2d,
     nn.Flatten,
     nn.LeakyReLU,
     nn.Linear,

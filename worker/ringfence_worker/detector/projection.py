@@ -45,7 +45,7 @@ class Projection(nn.Module):
     def _unscaled(self, x: Tensor) -> Tensor:
         places = x @ self.axes
         rest = squared_length(x).sub_(squared_length(places), alpha=EXPLAINED_AT_MOST)
-        places[:, -1] = rest.sqrt_()
+        places[:, -1] = rest.relu_().sqrt_()
         return places
 
 
