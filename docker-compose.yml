@@ -7,6 +7,8 @@ x-ringfence: &ringfence
     dockerfile: deploy/Dockerfile
   init: true
   restart: unless-stopped
+  env_file:
+    - { path: .env, required: false }
   environment: &settings
     RINGFENCE_BOOTSTRAP_SERVERS: kafka:19092
   volumes:

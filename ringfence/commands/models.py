@@ -10,7 +10,7 @@ from ringfence_worker.store.lifecycle import prunable, roll_back
 def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> None:
     store = Store(settings.store)
     if not store.versions():
-        raise StoreError(f"{store.name} holds no model yet: run `ringfence train`")
+        raise StoreError(f"{store.name} holds no model yet: run `ringfence train [--from FILE]`")
     if (dry_run and action != "prune") or (version and action in ("list", "prune")):
         raise StoreError("only prune takes --dry-run, and list and prune take no version")
     match action:

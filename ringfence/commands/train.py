@@ -2,8 +2,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import structlog
+
 from ringfence.files import Columns, open_file
 from ringfence.files.labelled import Labelled
+from ringfence.files.table import Table
 from ringfence.topics import feedback_of
 from ringfence_schemas.sources import EventSource, RecordSource
 from ringfence_trainer.fitting import Options
@@ -14,6 +17,8 @@ from ringfence_worker.detector.devices import choose_device, limit_threads
 from ringfence_worker.kafka import connect
 from ringfence_worker.settings import Settings
 from ringfence_worker.store import Store
+
+log = structlog.get_logger()
 
 
 def run(
@@ -44,6 +49,8 @@ def run(
             skip_replays(source)
         if file and columns["label"]:
             source = Labelled(events)
+        elif isinstance(source, Table) and source.has_labels(source.layout(store.layout())):
+            log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
         print(refit(source, store, options, feedback), flush=True)
 
     if settings.train_at is None:

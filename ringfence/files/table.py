@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +37,8 @@ class Table(EventSource):
     def __init__(
         self, grid: Grid, columns: Columns, announce: Callable[[str], object] = _log
     ) -> None:
-        """`announce` is told which columns are not features."""
-        self._announce = announce
+        """`announce` is told, once, which columns are not features."""
+        self._announce = cache(announce)
         self.name = grid.name
         self._grid = grid
         self._columns = columns

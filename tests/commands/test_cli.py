@@ -1,10 +1,13 @@
+import logging
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import structlog
 
+from ringfence_worker.logs import configure_logging
 from tests.harness import RINGFENCE, run
 
 
@@ -14,6 +17,17 @@ def test_help_does_not_import_torch():
     assert "worker" in done.stdout
     assert "pydantic" in done.stderr
     assert "torch" not in done.stderr
+
+
+def test_a_client_that_repeats_itself_is_logged_once(capsys):
+    configure_logging("info")
+    for attempt in range(50):
+        logging.getLogger("librdkafka").error("Connection refused (after %dms)", attempt)
+        structlog.get_logger().warning("reconnecting")
+    logged = capsys.readouterr().err
+    # Twice, if the minute turned.
+    assert logged.count("Connection refused") in (1, 2)
+    assert logged.count("reconnecting") == 50
 
 
 def test_a_flag_beats_a_variable_which_beats_the_env_file(monkeypatch):
@@ -30,7 +44,10 @@ def test_a_flag_beats_a_variable_which_beats_the_env_file(monkeypatch):
     [
         ("RINGFENCE_ALERT_RATE", "5", "RINGFENCE_ALERT_RATE: Input should be less than 1"),
         ("RINGFENCE_WINDOW", "24", "a number and a unit"),
-        ("RINGFENCE_SCORES_TOPIC", "inputs", "a topic of its own"),
+        ("RINGFENCE_SCORES_TOPIC", "inputs", "RINGFENCE_INPUT_TOPIC and RINGFENCE_SCORES_TOPIC"),
+        ("RINGFENCE_BOOTSTRAP_SERVERS", "127.0.0.1:abc", "give host:port"),
+        ("RINGFENCE_INPUT_TOPIC", "a b", "use letters, digits"),
+        ("RINGFENCE_TRAIN_AT", "3am", "such as 03:00"),
         ("RINGFENCE_ALERT_RAET", "0.1", "is it RINGFENCE_ALERT_RATE?"),
     ],
 )

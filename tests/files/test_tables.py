@@ -102,7 +102,7 @@ def test_training_learns_no_id_time_or_label_and_drops_no_text_silently(frame):
     assert "column 'region'" in run("train", "--from", "table", "--store", "new").err
     outcome = run("train", "--from", "table", "--store", "new", "--ignore", "region")
     assert ringfence.load("new").feature_names == game.FEATURES
-    assert "'Class' (label)" in outcome.err
+    assert "'Class' (label)" in outcome.err and "--label heeds them" in outcome.err
 
 
 def test_frames_go_by_column_name(frame, detector, players):

@@ -72,6 +72,17 @@ def test_one_odd_feature_among_hundreds_alerts_and_is_the_reason(rng, noise):
     assert np.isfinite(detector.score(extreme).score).all()
 
 
+def test_missing_values_in_wide_rows_raise_no_alerts(rng):
+    rows = rng.normal(size=(6000, 8)) @ rng.normal(size=(8, 260)) + rng.normal(0, 0.1, (6000, 260))
+    detector, normal = ringfence.fit(rows[:5000]), rows[5000:]
+    for share in (0.005, 0.05, 0.25):
+        holed = np.where(rng.random(normal.shape) < share, np.nan, normal)
+        assert detector.score(holed).anomaly.mean() < 0.01
+    holed[:, 7] = 14 * rows[:, 7].std()
+    assert detector.score(holed).anomaly.all()
+    assert {reasons[0].feature for reasons in detector.explain(holed)} == {7}
+
+
 def test_wide_rows_of_many_factors_keep_their_correlations(rng):
     rows = np.repeat(rng.normal(size=(4000, 100)), 3, axis=1) + rng.normal(0, 0.1, (4000, 300))
     training, normal, mixed = np.split(rows, [3000, 3500])

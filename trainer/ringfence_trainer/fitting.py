@@ -81,8 +81,8 @@ def fit_split(
         networks = Networks(blueprint).to(device)
         recipe.train(networks, rows, descent)
         if networks.classifier:
-            examples = networks.scaling(torch.tensor(known, device=device))
-            train_classifier(networks.classifier, networks.scaling(rows), examples, descent)
+            examples = networks.scaled(torch.tensor(known, device=device))
+            train_classifier(networks.classifier, networks.scaled(rows), examples, descent)
     networks.eval()
     parts = run_in_slices(networks.parts, training[:10_000], device)
     networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)

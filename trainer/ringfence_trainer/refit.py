@@ -94,7 +94,7 @@ class _Run:
         held_out, unseen, training = sample.split(CALIBRATION_SHARE, gate_share)
         rows |= {"training": len(training), "calibration": len(held_out), "gate": len(unseen)}
         log.info(
-            "window read", source=self._source.name, features=layout.names or layout.width, **rows
+            "window read", source=self._source.name, **rows, features=layout.names or layout.width
         )
         options = self._inherited(layout)
         try:

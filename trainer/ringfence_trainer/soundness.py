@@ -16,7 +16,7 @@ def unsoundness(networks: Networks, rows: Matrix) -> str | None:
     if not all(tensor.isfinite().all() for tensor in networks.state_dict().values()):
         return "the model is not finite: training diverged"
     if networks.svdd:
-        x = networks.scaling(torch.tensor(rows[:PROBES], device=networks.device))
+        x = networks.scaled(torch.tensor(rows[:PROBES], device=networks.device))
         noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(0)).to(x.device)
         # Normal rows may all be close to the centre. Rows with noise on them must not be.
         codes = networks.svdd.network(networks.project(torch.cat([x, x + noise])))

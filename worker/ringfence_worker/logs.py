@@ -1,8 +1,29 @@
 import logging
+import re
 import sys
+import time
 
 import structlog
 from structlog.typing import Processor
+
+
+class OnceAMinute(logging.Filter):
+    """In an outage a Kafka client repeats itself dozens of times a second, and buries the cause."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._minute = 0.0
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith(("kafka", "librdkafka")):
+            return True
+        if (minute := time.monotonic() // 60) != self._minute:
+            self._minute, self._said = minute, set()
+        gist = re.sub(r"\d+", "", record.getMessage())
+        is_new = gist not in self._said
+        self._said.add(gist)
+        return is_new
 
 
 def configure_logging(level: str) -> None:
@@ -22,6 +43,7 @@ def configure_logging(level: str) -> None:
         else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     )
     handler = logging.StreamHandler()
+    handler.addFilter(OnceAMinute())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=[structlog.stdlib.add_logger_name, *stamps],

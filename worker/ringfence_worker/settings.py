@@ -1,6 +1,7 @@
 """Every setting, defined once. Each is a RINGFENCE_* variable, a line of .env and a flag."""
 
 import re
+from collections import Counter
 from datetime import time, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -34,8 +35,24 @@ def parse_duration(text: object) -> timedelta:
     raise ValueError("give a number and a unit, such as 90s, 15m, 24h or 7d")
 
 
+def _shaped(pattern: str, advice: str) -> BeforeValidator:
+    """pydantic's own message would be the regular expression."""
+
+    def check(value: object) -> object:
+        if isinstance(value, str) and not re.fullmatch(pattern, value):
+            raise ValueError(advice)
+        return value
+
+    return BeforeValidator(check)
+
+
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), Field(gt=timedelta(0))]
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+Topic = Annotated[str, _shaped(r"[A-Za-z0-9._-]{1,249}", "use letters, digits, '.', '_' and '-'")]
+BROKER = r" *(\w+://)?([\w.-]+|\[[\w:.%]+\])(:\d{1,5})? *"
+Brokers = Annotated[str, _shaped(f"{BROKER}(,{BROKER})*,?", "give host:port, with commas between")]
+Version = Annotated[str, _shaped(r"\d+(\.\d+)+", "give a version such as 2.3")]
+TimeOfDay = Annotated[time, _shaped(r"\d\d:\d\d.*", "give a time such as 03:00")]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 
 
 class Settings(BaseSettings):
@@ -49,11 +66,11 @@ class Settings(BaseSettings):
         use_attribute_docstrings=True,
     )
 
-    bootstrap_servers: str = "127.0.0.1:9092"
+    bootstrap_servers: Brokers = "127.0.0.1:9092"
     """Kafka brokers, as host:port with commas between them."""
     kafka_client: ClientName = "auto"
     """The Kafka client. `auto` takes confluent-kafka when it is installed."""
-    kafka_api_version: Annotated[str, Field(pattern=r"^\d+(\.\d+)+$")] | None = None
+    kafka_api_version: Version | None = None
     """The broker's version, where kafka-python cannot work it out: 2.3 for the embedded one."""
     kafka_options: Annotated[Json[dict[str, Option]], NoDecode] = Field("{}", repr=False)  # type: ignore[arg-type]
     """More options for the client, as a JSON object in its own spelling."""
@@ -130,18 +147,20 @@ class Settings(BaseSettings):
 
     window: Duration = Field("24h")  # type: ignore[assignment]
     """How much recent traffic the trainer reads."""
-    train_at: time | None = None
+    train_at: TimeOfDay | None = None
     """Keep the trainer running, and refit each day at this time (03:00, in UTC)."""
     appeal_period: Duration = Field("90d")  # type: ignore[assignment]
     """Pruning keeps every version that served within this time."""
 
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: LogLevel = "info"
     """The least level that is logged."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if len(set(self.topics)) < len(self.topics):
-            raise ValueError("each of the topic settings needs a topic of its own")
+        topic, uses = Counter(self.topics).most_common(1)[0]
+        if uses > 1:
+            sharing = [PREFIX + name.upper() for name, value in self._topics if value == topic]
+            raise ValueError(f"{' and '.join(sharing)} each need a topic of their own")
         # Credentials that were silently left unused would leave the connection unsecured.
         password = self.sasl_password or self.sasl_password_file
         if not bool(self.sasl_username) == bool(password) == ("SASL" in self.security_protocol):
@@ -153,8 +172,12 @@ class Settings(BaseSettings):
     @property
     def topics(self) -> list[str]:
         """Those in use."""
-        names = {name: value for name, value in self if name.endswith("_topic")}
-        return [topic for name, topic in names.items() if self.cooldown or name != "cooldown_topic"]
+        return [topic for _, topic in self._topics]
+
+    @property
+    def _topics(self) -> list[tuple[str, str]]:
+        unused = () if self.cooldown else ("cooldown_topic",)
+        return [(n, topic) for n, topic in self if n.endswith("_topic") and n not in unused]
 
     @property
     def connection(self) -> Connection:

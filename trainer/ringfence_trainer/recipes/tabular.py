@@ -62,7 +62,7 @@ class TabularRecipe:
         networks.scaling.fit(rows)
         x = networks.scaling(rows)
         if networks.projection:
-            networks.projection.fit(x)
+            networks.projection.fit(x, rows)
         _train_autoencoder(networks.autoencoder, networks.project(_core(x)), descent)
         _train_svdd(networks.svdd, networks.project(x), descent)
 

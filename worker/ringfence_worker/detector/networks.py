@@ -69,17 +69,23 @@ class Networks(nn.Module):
     def device(self) -> torch.device:
         return self.scaling.typical.device
 
+    def scaled(self, rows: Tensor) -> Tensor:
+        x: Tensor = self.scaling.forward(rows)
+        if self.projection:
+            self.projection.fill(x, rows)
+        return x
+
     def project(self, x: Tensor) -> Tensor:
         """Scaled rows, as the autoencoder and Deep SVDD read them."""
         return self.projection.forward(x) if self.projection else x
 
     def parts(self, rows: Tensor) -> Tensor:
         """A column of scores from the autoencoder, and one from Deep SVDD, where there is each."""
-        return self._parts(self.scaling(rows))
+        return self._parts(self.scaled(rows))
 
     def forward(self, rows: Tensor) -> Tensor:
         """The columns: the combined raw score, the `parts`, and the classifier's if any."""
-        x = self.scaling.forward(rows)
+        x = self.scaled(rows)
         parts = self._parts(x)
         columns = [self.combination.forward(parts), parts]
         if self.classifier:
@@ -93,7 +99,7 @@ class Networks(nn.Module):
     def embed(self, rows: Tensor) -> Tensor:
         coder = self.autoencoder.encoder if self.autoencoder else self.svdd and self.svdd.network
         assert coder, "a model has an autoencoder or a Deep SVDD"
-        return coder.forward(self.project(self.scaling.forward(rows)))
+        return coder.forward(self.project(self.scaled(rows)))
 
     def blame(self, rows: Tensor) -> Tensor:
         """Two matrices: each feature's part in the score, and the value expected of it."""
@@ -101,14 +107,15 @@ class Networks(nn.Module):
             return self.blame_by_slope(self._scorers[0], rows)
         scaling = self.scaling
         # Reconstructed from values in range, or an extreme one would drag the others along.
-        normal = self.autoencoder.reconstruct(self.project(scaling(scaling.in_range(rows))))
+        tame = rows.clamp(scaling.lowest, scaling.highest)
+        normal = self.autoencoder.reconstruct(self.project(self.scaled(tame)))
         normal = self.projection.invert(normal) if self.projection else normal
-        errors = (normal - scaling(rows)).square()
+        errors = (normal - self.scaled(rows)).square()
         return torch.stack([errors, scaling.in_range(scaling.invert(normal, rows))], dim=1)
 
     def blame_by_slope(self, scorer: nn.Module, rows: Tensor) -> Tensor:
         """As `blame`: how much of the score each feature's distance from typical accounts for."""
-        x, typical = self.scaling(rows), self.scaling.typical.expand_as(rows)
+        x, typical = self.scaled(rows), self.scaling.typical.expand_as(rows)
         with torch.inference_mode(False):
             slopes = torch.func.grad(lambda x: scorer(x).sum())(x.clone())
         return torch.stack([(slopes * (x - self.scaling(typical))).relu(), typical], dim=1)

@@ -59,8 +59,9 @@ class ConfluentClient:
     def topics(self) -> set[str]:
         reported: list[ck.KafkaError] = []
         deadline = time.monotonic() + REQUEST_SECONDS
-        with doing(f"reach Kafka at {self._connection.bootstrap_servers}"):
+        with doing("set the client up from KAFKA_OPTIONS and the security settings"):
             admin = AdminClient(self._config({"error_cb": reported.append}))
+        with doing(f"reach Kafka at {self._connection.bootstrap_servers}"):
             while True:
                 try:
                     return set(admin.list_topics(timeout=2).topics)

@@ -110,7 +110,7 @@ class Store:
         """A version's detector, on the CPU. By default the current one's."""
         version = version or self.current()
         if version is None:
-            raise StoreError(f"{self.name} holds no model yet: run `ringfence train`")
+            raise StoreError(f"{self.name} holds no model yet: run `ringfence train [--from FILE]`")
         manifest = self.manifest(version)
         tensors = safetensors.torch.load(self._checked(version, manifest, WEIGHTS))
         return Detector.restore(manifest.blueprint, tensors, manifest.alert_rate, version)

@@ -13,6 +13,10 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/resources/limits
         value: { nvidia.com/gpu: 1, memory: 6Gi }
+      # A new pod may need the GPU of the one that it replaces.
+      - op: add
+        path: /spec/strategy
+        value: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } }
   - target: { kind: CronJob }
     patch: |
       - op: add
