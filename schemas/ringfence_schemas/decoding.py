@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ringfence_schemas.alike import alike_reader
 from ringfence_schemas.batch import Batch, Refusal, as_float32
 from ringfence_schemas.blocks import is_block, need_names, read_block
 from ringfence_schemas.envelope import named_numbers, open_envelope
@@ -19,41 +20,38 @@ class Decoder:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        self._alike = alike_reader(layout.width)
         self._read_plain = plain_reader(layout)
 
     def decode(self, records: Records) -> Batch:
-        values, read = records.values, self._read_plain
-        events: list[PlainEvent] = []
-        parts, refusals = [], []
-        places: list[int] = []
-        # This loop runs once an event, so the ordinary one costs it a call and two appends.
-        for index, value in enumerate(values):
+        """Each record goes by the quickest of three ways that takes it."""
+        found, length = _Found(self.layout.width), self._alike.run_length
+        for start in range(0, len(records), length):
+            values = records.values[start : start + length]
             try:
-                events.append(read(value))
-                places.append(index)
+                found.add(*self._alike.read(values), range(start, start + len(values)))
+            except MISFITS:
+                self._one_by_one(values, start, found)
+        return _with_defaults(found.batch(), records).readable()
+
+    def _one_by_one(self, values: list[bytes | None], start: int, found: "_Found") -> None:
+        read, events, rows, places = self._read_plain, found.events, found.rows, found.places
+        for index, value in enumerate(values, start):
+            try:
+                event = read(value)
             except MISFITS:
                 try:
                     unusual = self._read_unusual(value, index)
                 except BadRecordError as error:
-                    refusals.append(Refusal(index, None, error.cause, str(error)))
+                    found.refusals.append(Refusal(index, None, error.cause, str(error)))
                     continue
                 if isinstance(unusual, Batch):
-                    parts += [self._columns(events, places), unusual] if events else [unusual]
-                    events, places = [], []
-                else:
-                    events.append(unusual)
-                    places.append(index)
-        batch = Batch.join([*parts, self._columns(events, places)])
-        batch.refusals += refusals
-        return _with_defaults(batch, records).readable()
-
-    def _columns(self, events: list[PlainEvent], places: list[int]) -> Batch:
-        packed = bytearray().join([event.features for event in events])
-        matrix = np.frombuffer(packed, "<f4").reshape(-1, self.layout.width)
-        ids: list[Any] = [event.id for event in events]
-        entities: list[Any] = [event.entity for event in events]
-        ts: list[Any] = [event.ts for event in events]
-        return Batch(matrix, ids, entities, ts, places, [None] * len(places))
+                    found.add_block(unusual)
+                    continue
+                event = unusual
+            events.append(event)
+            rows.append(event.features)
+            places.append(index)
 
     def _read_unusual(self, value: bytes | None, index: int) -> PlainEvent | Batch:
         """A block, an event with huge values or a fractional time, or something to refuse."""
@@ -74,6 +72,41 @@ class Decoder:
         row = features if isinstance(features, bytes) else as_float32(features).tobytes()
         ts = int(envelope.ts) if isinstance(envelope.ts, int | float) else None
         return PlainEvent(row, envelope.id, envelope.entity, ts)
+
+
+class _Found:
+    """Single events gather here, and become columns when a block follows them or all is read."""
+
+    def __init__(self, width: int) -> None:
+        self.events: list[PlainEvent] = []
+        self.rows: list[Any] = []
+        """Buffers, each of one or more rows of float32."""
+        self.places: list[int] = []
+        self.refusals: list[Refusal] = []
+        self._width = width
+        self._parts: list[Batch] = []
+
+    def add(self, events: list[PlainEvent], rows: list[Any], places: range) -> None:
+        self.events += events
+        self.rows += rows
+        self.places += places
+
+    def add_block(self, block: Batch) -> None:
+        self._parts += [self._take_events(), block] if self.events else [block]
+
+    def batch(self) -> Batch:
+        batch = Batch.join([*self._parts, self._take_events()])
+        batch.refusals += self.refusals
+        return batch
+
+    def _take_events(self) -> Batch:
+        matrix = np.frombuffer(bytearray().join(self.rows), "<f4").reshape(-1, self._width)
+        ids: list[Any] = [event.id for event in self.events]
+        entities: list[Any] = [event.entity for event in self.events]
+        ts: list[Any] = [event.ts for event in self.events]
+        batch = Batch(matrix, ids, entities, ts, self.places[:], [None] * len(ids))
+        del self.events[:], self.rows[:], self.places[:]
+        return batch
 
 
 def _with_defaults(batch: Batch, records: Records) -> Batch:

@@ -16,20 +16,18 @@ from ringfence_schemas.envelope import JsonIdentifier
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES
 from ringfence_schemas.messages import Identifier, Timestamp
-from ringfence_schemas.wide import PAYS_FROM_WIDTH, WideArrays
 
 MISFITS = (
     msgspec.DecodeError,
     ValueError,
     TypeError,
-    IndexError,
+    LookupError,
     OverflowError,
-    RecursionError,
+    RuntimeError,
     struct.error,
 )
-"""How the fast path declines."""
+"""How a fast path declines."""
 BRACE = ord("{")
-JSON_IDS = [(name, JsonIdentifier | None, None) for name in ("id", "entity")]
 
 
 class PlainEvent(Struct, gc=False):
@@ -48,16 +46,16 @@ Reader = Callable[[Any], PlainEvent]
 
 @lru_cache(maxsize=8)
 def plain_reader(layout: Layout) -> Reader:
-    """A function from a record's value to its event, with the features as a buffer of float32."""
+    """A function from a record's value to its event, with the features as float32 bytes."""
     width = layout.width
     pack = struct.Struct(f"<{width}f").pack
     numbers: Any = Annotated[tuple[float | None, ...], Meta(max_length=width)]
     if named := _named_features(layout):
         numbers |= named
-    # A view costs more to make than a short copy.
-    buffer = memoryview if width >= PAYS_FROM_WIDTH else bytes
-    binary = Annotated[buffer, Meta(min_length=4 * width, max_length=4 * width)]  # type: ignore[valid-type]
-    from_msgpack, from_json = _msgpack_reader(numbers | binary), _json_reader(numbers)
+    from_msgpack, from_json = (
+        msgpack_reader(numbers | binary_row(bytes, width)),
+        json_reader(numbers),
+    )
     nan = float("nan")
 
     def read(value: bytes) -> PlainEvent:
@@ -65,7 +63,7 @@ def plain_reader(layout: Layout) -> Reader:
             raise ValueError
         event = from_json(value) if value[0] == BRACE else from_msgpack(value)
         features = event.features
-        if type(features) is not buffer:
+        if type(features) is not bytes:
             if type(features) is not tuple:
                 features = astuple(features)
             try:
@@ -76,37 +74,21 @@ def plain_reader(layout: Layout) -> Reader:
                 event.features = pack(*[nan if each is None else each for each in features])
         return event
 
-    return _with_wide_arrays(read, width) if width >= PAYS_FROM_WIDTH else read
+    return read
 
 
-def _with_wide_arrays(read: Reader, width: int) -> Reader:
-    arrays = WideArrays(width)
-    with_raw_features, with_no_features = _msgpack_reader(msgspec.Raw), _json_reader(tuple[()])
-
-    def read_wide(value: bytes) -> PlainEvent:
-        if len(value) > MAX_JSON_BYTES:
-            raise ValueError
-        if value[0] == BRACE:
-            if found := arrays.from_json(value):
-                event = with_no_features(found[1])
-                event.features = found[0]
-                return event
-        elif arrays.may_hold_doubles(value):
-            event = with_raw_features(value)
-            event.features = arrays.from_doubles(bytes(event.features))
-            if event.features is not None:
-                return event
-        return read(value)
-
-    return read_wide
+def binary_row(kind: type, width: int) -> Any:
+    return Annotated[kind, Meta(min_length=4 * width, max_length=4 * width)]
 
 
-def _msgpack_reader(features: Any) -> Reader:
+def msgpack_reader(features: Any) -> Reader:
+    """Of events whose features are of that type."""
     return msgspec.msgpack.Decoder(_event_type([("features", features)])).decode
 
 
-def _json_reader(features: Any) -> Reader:
-    return msgspec.json.Decoder(_event_type([("features", features), *JSON_IDS])).decode
+def json_reader(features: Any) -> Reader:
+    ids = [(name, JsonIdentifier | None, None) for name in ("id", "entity")]
+    return msgspec.json.Decoder(_event_type([("features", features), *ids])).decode
 
 
 def _event_type(fields: list[Any]) -> Any:

@@ -50,6 +50,10 @@ class Records:
     def take(self, indexes: Sequence[int]) -> "Records":
         return Records(self.topic, *([column[i] for i in indexes] for column in self._columns()))
 
+    def parts(self, size: int) -> Iterator["Records"]:
+        for start in range(0, len(self), size):
+            yield Records(self.topic, *(column[start : start + size] for column in self._columns()))
+
     def next_offsets(self) -> dict[int, int]:
         """Where each partition goes on after these records."""
         last = dict(zip(self.partitions, self.offsets, strict=True))

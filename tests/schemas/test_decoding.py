@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from ringfence_schemas import encode_block, encode_event
+from ringfence_schemas.alike import AlikeReader
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.decoding import Decoder
@@ -52,35 +53,64 @@ def test_every_form_gives_the_same_row(row):
     np.testing.assert_array_equal(decode(*forms).features, [row] * len(forms))
 
 
-@given(
-    arrays(np.float64, 200),
-    st.dictionaries(st.integers(0, 199), st.sampled_from([None, 7, 2**63, 1e300]), max_size=2),
+FORMS = {
+    "doubles": msgpack.packb,
+    "singles": lambda e: msgpack.packb(
+        e | {"features": as_float32(e["features"]).tolist()}, use_single_float=True
+    ),
+    "bin": lambda e: msgpack.packb(e | {"features": as_float32(e["features"]).tobytes()}),
+    "JSON": as_json,
+}
+
+
+@st.composite
+def runs(draw, form):
+    """Records of one form, of which some may be odd or damaged."""
+    width = draw(st.sampled_from([1, 3, 16, 64, 300]))
+    rows = draw(arrays(np.float64, (4, width), elements=st.floats(-1e40, 1e40))).tolist()
+    odd = st.sampled_from([[], [None], [7], [2**63], [0.5, 0.5]])
+    for place, cells in draw(st.dictionaries(st.integers(0, 3), odd, max_size=2)).items():
+        rows[place][-1:] = cells
+    values = [bytearray(form({"id": n, "features": row, "ts": 5})) for n, row in enumerate(rows)]
+    if draw(st.booleans()):
+        victim = draw(st.sampled_from(values))
+        victim[draw(st.integers(0, len(victim) - 1))] = draw(st.sampled_from(b'[]",1 \xcb\xc0'))
+    return Layout(width), list(map(bytes, values))
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@given(data=st.data())
+def test_a_run_is_read_as_its_records_are_one_by_one(form, data):
+    layout, values = data.draw(runs(form))
+    # No run is taken whole with an empty record in it.
+    together, apart = decode(*values, layout=layout), decode(*values, b"", layout=layout)
+    np.testing.assert_array_equal(together.features, apart.features)
+    assert (together.ids, together.ts, together.records) == (apart.ids, apart.ts, apart.records)
+    assert together.refusals == [refusal for refusal in apart.refusals if refusal.record < 4]
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize("width", [2, 16, 300])
+def test_each_form_has_the_fastest_path(form, width, rng):
+    rows = rng.normal(size=(5, width))
+    _, read = AlikeReader(width).read([form({"features": row}) for row in rows.tolist()])
+    assert b"".join(read) == as_float32(rows).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("event", "outcome"),
+    [
+        ({"other": [2, 2, 2], "features": [1, 1, 1]}, [1, 1, 1]),
+        ({"id": "[2, 2, 2]", "features": [1, 1, 1]}, [1, 1, 1]),
+        ({"id": "]", "features": [1, 1, 1]}, [1, 1, 1]),
+        ({"id": "[2, 2, 2]", "features": []}, "empty"),
+        ({"other": [2, 2, 2]}, "bad_field"),
+        ({"features": [[1, 1], [], 1]}, "not_numbers"),
+    ],
 )
-def test_a_wide_array_is_read_alike_whether_or_not_it_is_all_doubles(row, others):
-    values = [others.get(place, value) for place, value in enumerate(np.nan_to_num(row).tolist())]
-    events = [{"features": each, "id": "e"} for each in (values, values[1:], [*values, 0.5])]
-    forms = [*map(msgpack.packb, events), *map(as_json, events), encode_event(values, id="e")]
-    batch = decode(*forms, layout=Layout(200))
-    np.testing.assert_array_equal(batch.features, [as_float32(values)] * 3)
-    assert batch.ids == ["e"] * 3
-    assert [refusal.cause for refusal in batch.refusals] == ["wrong_width"] * 4
-
-
-def test_only_the_features_of_wide_json_are_taken_for_them():
-    ones, twos = [1] * 200, [2] * 200
-    batch = decode(
-        as_json({"other": twos, "features": ones}),
-        as_json({"id": f"{twos}", "features": ones}),
-        as_json({"id": "]", "features": ones}),
-        as_json({"id": f"{twos}", "features": []}),
-        as_json({"other": twos}),
-        as_json({"features": [[1, 1], [], *ones[2:]]}),
-        as_json({"features": [True, *ones[1:]]}),
-        layout=Layout(200),
-    )
-    assert batch.features.tolist() == [ones] * 3
-    causes = [refusal.cause for refusal in batch.refusals]
-    assert causes == ["empty", "bad_field", "not_numbers", "not_numbers"]
+def test_only_the_features_of_json_are_taken_for_them(event, outcome):
+    batch = decode(as_json(event))
+    assert [*batch.features.tolist(), *(refusal.cause for refusal in batch.refusals)] == [outcome]
 
 
 def test_names_that_msgspec_cannot_make_fields_of_are_read_too():
