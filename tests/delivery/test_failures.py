@@ -7,9 +7,9 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 from structlog.testing import capture_logs
 
-from ringfence_schemas import encode_block
+from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.records import Outgoing
-from ringfence_worker import session
+from ringfence_worker import pacing
 from ringfence_worker.health import Health
 from ringfence_worker.kafka import KafkaError
 from ringfence_worker.kafka.embedded import embedded_broker
@@ -128,10 +128,44 @@ def test_a_transaction_counts_only_while_its_member_is_in_the_group(stream):
     assert not stream.read(settings.scores_topic)
 
 
-def test_a_backlog_of_blocks_is_taken_in_parts(one_stream, detector, players, monkeypatch):
-    monkeypatch.setattr(session, "BATCH_EVENTS", 100)
+def test_a_backlog_of_blocks_is_taken_in_several_batches(
+    one_stream, detector, players, monkeypatch
+):
+    monkeypatch.setattr(pacing, "BATCH_EVENTS", 100)
     detector.save(one_stream.settings.store)
     one_stream.publish([encode_block(players[:50])] * 20)
     metrics = one_stream.work(1000)
     assert metrics.total("events_total") == 1000
     assert metrics.total("batch_events_count") >= 10
+
+
+def test_a_batch_of_many_parts_comes_out_whole_and_in_order(
+    stream, detector, players, bots, monkeypatch
+):
+    monkeypatch.setattr(pacing, "PART_EVENTS", 7)
+    detector.save(stream.settings.store)
+    rows = players[:200]
+    rows[::10] = bots
+    values = [encode_event(row, id=n) for n, row in enumerate(rows)]
+    stream.publish([*values[:150], b"bad", *values[150:]], [b"k"] * 201)
+    metrics = stream.work(201)
+    assert metrics.total("batch_events_count") < 10
+    assert [result.id for result in stream.results()] == list(range(200))
+    flagged = detector.score(rows).anomaly.nonzero()[0].tolist()
+    assert [alert.id for alert in stream.alerts()] == flagged
+    assert metrics.total("alerts_total") == len(flagged) > 10
+    assert [letter.value for letter in stream.dead_letters()] == [b"bad"]
+
+
+@pytest.mark.usefixtures("real_kafka")
+@pytest.mark.parametrize("exactly_once", [False, True])
+def test_no_later_part_lets_out_a_result_whose_alert_was_rejected(
+    stream, detector, players, bots, monkeypatch, exactly_once
+):
+    monkeypatch.setattr(pacing, "PART_EVENTS", 2)
+    detector.save(stream.settings.store)
+    stream.create(stream.settings.anomalies_topic, {"max.message.bytes": "100"})
+    stream.publish(events([*[players[0]] * 20, bots[0], *[players[0]] * 200]), [b"k"] * 221)
+    with pytest.raises(RefusedByKafkaError, match=stream.settings.anomalies_topic):
+        stream.work(221, exactly_once=exactly_once, delivery_timeout="10s")
+    assert {result.anomaly for result in stream.results()} == {False}

@@ -5,7 +5,7 @@ import pytest
 from ringfence_schemas import encode_event
 from ringfence_worker import cooldown
 from ringfence_worker.scoring import score_records
-from tests.harness import records_of
+from tests.harness import events, records_of
 
 MINUTE = 60_000
 REPLAY = [("ringfence-replay", b"true")]
@@ -62,3 +62,13 @@ def test_past_its_bound_it_forgets_the_stalest_entity_and_alerts_again(fold, mon
     monkeypatch.setattr(cooldown, "MOST_ENTITIES", 2)
     alerts = fold(0, "first", 0, ("x", 1), ("y", 1), ("z", 1), ("z", 2), ("x", 2))
     assert [entity for entity, _ in alerts] == ["x", "y", "z", "x"]
+
+
+def test_a_batch_that_failed_leaves_no_state_to_hide_its_alert(one_stream, detector, bots):
+    settings = one_stream.settings
+    one_stream.publish([], topic=settings.cooldown_topic)
+    cooldowns = cooldown.Cooldowns(one_stream.client, settings, timedelta(minutes=10))
+    alerts = score_records(detector.model, records_of(*events(bots[:1]))).alerts()
+    assert cooldowns.fold(alerts, "failed")
+    cooldowns.fold([], "next")
+    assert not cooldowns.changes().values

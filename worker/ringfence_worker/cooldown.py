@@ -47,9 +47,12 @@ class Cooldowns:
 
     def fold(self, alerts: list[Alert], assignment: object) -> list[Alert]:
         """The alerts to publish. The state is read again whenever `assignment` has changed."""
-        if alerts and assignment != self._loaded_for:
-            self._load()
-            self._loaded_for = assignment
+        if assignment != self._loaded_for:
+            # What is left is of a batch that failed, whose alerts may never have gone out.
+            self._changed.clear()
+            if alerts:
+                self._load()
+                self._loaded_for = assignment
         exempt = not self._settings.cooldown_replays
         return [alert for alert in alerts if (alert.replay and exempt) or self._admit(alert)]
 
@@ -85,7 +88,6 @@ class Cooldowns:
 
     def _load(self) -> None:
         self._states.clear()
-        self._changed.clear()
         since = time.time() - max(2 * self._period, LEAST_MEMORY).total_seconds()
         for records in read_topic(
             self._client, self._settings.cooldown_topic, max(int(1000 * since), 0)

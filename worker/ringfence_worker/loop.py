@@ -13,7 +13,7 @@ from ringfence_worker.health import Health
 from ringfence_worker.kafka import KafkaError, connect
 from ringfence_worker.kafka.interface import RefusedByKafkaError
 from ringfence_worker.kafka.topics import ensure_topics
-from ringfence_worker.metrics import Metrics
+from ringfence_worker.metrics import Metrics, Tally
 from ringfence_worker.outputs import Outputs
 from ringfence_worker.scoring import score_records
 from ringfence_worker.session import IDLE_SECONDS, Session
@@ -81,27 +81,24 @@ class Worker:
                     self._failing_since = None
 
     def _step(self, records: Records, session: Session) -> None:
-        detector, stage = self._models.detector, self.metrics.stage.labels
+        detector, stage, tally = self._models.detector, self.metrics.stage.labels, Tally()
         assert detector, "a model, once loaded, is only ever replaced"
-        with stage("score").time():
-            scored = score_records(detector, records)
-            moved = self._drift.observe(scored)
-            alerts = scored.alerts(drift=bool(moved))
-            if self._cooldowns:
-                alerts = self._cooldowns.fold(alerts, session.assignment)
-        with stage("publish").time():
-            for outgoing in self._outputs.of(scored, alerts):
-                session.send(outgoing)
+        for part in records.parts(session.pace.part_records):
+            with stage("score").time():
+                scored = score_records(detector, part)
+                moved = self._drift.observe(scored)
+                alerts = scored.alerts(drift=bool(moved))
+                if self._cooldowns:
+                    alerts = self._cooldowns.fold(alerts, session.assignment)
+            with stage("publish").time():
+                session.send(self._outputs.alerts(alerts), self._outputs.results(scored))
+            tally.add(scored.batch, len(alerts), moved)
         with stage("confirm").time():
             session.confirm()
         with stage("commit").time():
-            if self._cooldowns:
-                session.send(self._cooldowns.changes())
-            session.commit(records)
-        events = len(scored.batch) + len(scored.batch.refusals)
-        session.pace(len(records), events, detector.layout.width)
-        self.metrics.records.inc(len(records))
-        self.metrics.count(scored.batch, len(alerts), moved)
+            session.commit(records, [self._cooldowns.changes()] if self._cooldowns else [])
+        session.pace.follow(len(records), tally.events + len(tally.refusals), detector.layout.width)
+        self.metrics.count(len(records), tally)
 
     def _recover(self, error: KafkaError) -> None:
         """Returns when the cluster answers again. Raises what waiting will not mend."""

@@ -1,18 +1,35 @@
 """Every metric of a worker, in one list."""
 
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
-from ringfence_schemas.batch import Batch
+from ringfence_schemas.batch import Batch, Refusal
 from ringfence_schemas.errors import Cause
 
 log = structlog.get_logger()
 
 SECONDS = (0.0005, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 SIZES = (1, 10, 100, 1_000, 10_000, 100_000, 1_000_000)
+
+
+@dataclass
+class Tally:
+    """What became of a batch. It is counted only once the batch is committed."""
+
+    events: int = 0
+    alerts: int = 0
+    moved_features: int = 0
+    refusals: list[Refusal] = field(default_factory=list)
+
+    def add(self, part: Batch, alerts: int, moved_features: int) -> None:
+        self.events += len(part)
+        self.alerts += alerts
+        self.moved_features = moved_features
+        self.refusals += part.refusals
 
 
 class Metrics:
@@ -37,7 +54,10 @@ class Metrics:
         self.dead_letters = counter("dead_letters", "Records or block rows refused.", "cause")
         self.batch_size = histogram("batch_events", "Events in a micro-batch.", SIZES)
         self.stage = histogram(
-            "stage_seconds", "Time that a batch spends in a stage.", SECONDS, "stage"
+            "stage_seconds",
+            "Time that a batch, or a part of it, spends in a stage.",
+            SECONDS,
+            "stage",
         )
         self.lag = gauge("lag_records", "Records not yet consumed.", "partition")
         self.stalled = gauge("stalled", "1 while the loop, or a partition with lag, stands still.")
@@ -53,18 +73,19 @@ class Metrics:
         for cause in Cause:
             self.dead_letters.labels(cause)
 
-    def count(self, batch: Batch, alerts: int, moved_features: int) -> None:
-        """Count a batch that is committed. The log hears of each cause of refusal once."""
-        self.batch_size.observe(len(batch))
-        self.alerts.inc(alerts)
-        self.drift.set(moved_features)
+    def count(self, records: int, batch: Tally) -> None:
+        """The log hears of each cause of refusal once."""
+        self.records.inc(records)
+        self.batch_size.observe(batch.events)
+        self.alerts.inc(batch.alerts)
+        self.drift.set(batch.moved_features)
         for cause, refusals in groupby(batch.refusals, attrgetter("cause")):
             first, *others = refusals
             self.dead_letters.labels(cause).inc(1 + len(others))
             if cause not in self._causes_logged:
                 self._causes_logged.add(cause)
                 log.warning("dead letter", cause=str(cause), detail=first.detail)
-        self.events.inc(len(batch))
+        self.events.inc(batch.events)
 
     def total(self, name: str) -> float:
         """A series' value, summed over its labels."""

@@ -21,12 +21,20 @@ class Outputs:
         self._settings = settings
         self._encode = settings.output_format.encoder
 
-    def of(self, scored: Scored, alerts: list[Alert]) -> Iterator[Outgoing]:
-        yield self._alerts(alerts)
-        yield dead_letters(self._settings.dead_letter_topic, scored.records, scored.batch.refusals)
-        yield from self._results(scored)
+    def alerts(self, alerts: list[Alert]) -> Outgoing:
+        return Outgoing(
+            self._settings.anomalies_topic,
+            _keys(alert.entity for alert in alerts),
+            list(map(self._encode, alerts)),
+            [self._settings.output_format.headers] * len(alerts),
+        )
 
-    def _results(self, scored: Scored) -> Iterator[Outgoing]:
+    def results(self, scored: Scored) -> list[Outgoing]:
+        """Each event's result, or else its dead letter."""
+        topic, refusals = self._settings.dead_letter_topic, scored.batch.refusals
+        return [dead_letters(topic, scored.records, refusals), *self._scores(scored)]
+
+    def _scores(self, scored: Scored) -> Iterator[Outgoing]:
         topic, codes = self._settings.scores_topic, self._settings.result_codes
         for events in _runs(scored.replayed):
             if self._settings.result_blocks:
@@ -36,14 +44,6 @@ class Outputs:
                 columns = scored.results(events, codes=codes)
                 values = list(map(self._encode, columns.results()))
                 yield Outgoing(topic, _keys(columns.entities), values)
-
-    def _alerts(self, alerts: list[Alert]) -> Outgoing:
-        return Outgoing(
-            self._settings.anomalies_topic,
-            _keys(alert.entity for alert in alerts),
-            list(map(self._encode, alerts)),
-            [self._settings.output_format.headers] * len(alerts),
-        )
 
     def _blocks(self, scored: Scored, events: slice) -> list[bytes]:
         """One block, halved as often as it takes to fit in records."""

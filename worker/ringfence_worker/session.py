@@ -5,6 +5,7 @@ recovery has one path, the same as after a crash.
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 import structlog
@@ -12,15 +13,12 @@ import structlog
 from ringfence_schemas.records import Outgoing, Records
 from ringfence_worker.health import Health
 from ringfence_worker.kafka import Client, KafkaError
+from ringfence_worker.pacing import Pace
 from ringfence_worker.settings import Settings
 
 log = structlog.get_logger()
 
 IDLE_SECONDS = 0.2
-BATCH_GROWTH = 16
-# A batch's limits. Its waits for the broker are then a small share of its time, and its matrix is
-# small enough for the allocator to reuse.
-BATCH_EVENTS, BATCH_VALUES = 200_000, 6_000_000
 
 
 class Session(ExitStack):
@@ -31,7 +29,8 @@ class Session(ExitStack):
         self._settings = settings
         self._health = health
         self._transactional = settings.exactly_once
-        self._size = 1
+        self.pace = Pace(settings.batch_size)
+        self._held: Sequence[Outgoing] = ()
         self._rebalances_seen = 0
         self._membership: object = None
         self._expected: dict[int, int] = {}
@@ -46,7 +45,7 @@ class Session(ExitStack):
 
     def next_batch(self) -> Records:
         """Closes on size or on time. The clock starts at the first record."""
-        consumer, size = self._consumer, self._size
+        consumer, size = self._consumer, self.pace.batch_records
         records = consumer.poll(size, IDLE_SECONDS)
         deadline = time.monotonic() + self._settings.batch_wait_ms / 1000
         while 0 < len(records) < size and (left := deadline - time.monotonic()) > 0:
@@ -65,19 +64,27 @@ class Session(ExitStack):
             self._producer.begin()
         return records
 
-    def send(self, outgoing: Outgoing) -> None:
-        self._producer.send(outgoing)
-        # A flagged result must never be out without its alert: after a crash, a newer model may
-        # not flag that event again.
-        alerts = outgoing.values and outgoing.topic == self._settings.anomalies_topic
-        if alerts and not self._transactional:
-            self._producer.confirm()
+    def send(self, alerts: Outgoing, results: Sequence[Outgoing]) -> None:
+        """A flagged result must never be out without its alert: after a crash, a newer model may
+        not flag that event again. So it is held until the next call, when that needs no waiting.
+        """
+        self._send_held()
+        self._send_all([alerts])
+        if alerts.values and not self._transactional:
+            self._held = results
+        else:
+            self._send_all(results)
 
     def confirm(self) -> None:
+        self._send_held()
         self._producer.confirm()
 
-    def commit(self, records: Records) -> None:
-        self._producer.confirm()
+    def commit(self, records: Records, state: Sequence[Outgoing] = ()) -> None:
+        """`state` goes out only once all else is confirmed, and before the offsets."""
+        self.confirm()
+        if state:
+            self._send_all(state)
+            self.confirm()
         offsets = records.next_offsets()
         if self._transactional:
             self._producer.commit(records.topic, offsets, self._membership)
@@ -85,13 +92,21 @@ class Session(ExitStack):
             log.warning("the group was rebalanced, so this batch may be scored again")
         self._note_gaps(records, offsets)
 
-    def pace(self, records: int, events: int, width: int) -> None:
-        """Size the next batch by the last, so that a backlog of large blocks is taken in parts.
+    def _send_held(self) -> None:
+        if self._held:
+            self._producer.confirm()
+            self._send_all(self._held)
+            self._held = ()
 
-        A session starts with one record: whatever ended the last one, this one gets further.
-        """
-        fitting = max(records * min(BATCH_EVENTS, BATCH_VALUES // width) // max(events, 1), 1)
-        self._size = min(self._size * BATCH_GROWTH, fitting, self._settings.batch_size)
+    def _send_all(self, outgoing: Sequence[Outgoing]) -> None:
+        try:
+            for each in outgoing:
+                self._producer.send(each)
+        except KafkaError:
+            if self._transactional:
+                # A failed transaction takes no more, and only an earlier delivery tells why.
+                self._producer.confirm()
+            raise
 
     def _after_rebalance(self) -> None:
         consumer = self._consumer

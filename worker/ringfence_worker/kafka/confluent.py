@@ -110,8 +110,8 @@ class ConfluentClient:
             "message.max.bytes": MAX_REQUEST_BYTES,
             "delivery.timeout.ms": delivery_ms,
             "delivery.report.only.error": True,
-            # `confirm` sends at once, so lingering only makes a backlog's requests fewer.
-            "linger.ms": 50,
+            # `confirm` sends at once. Under a backlog, records leave while the next are scored.
+            "linger.ms": 10,
             # Callers confirm each batch, and that is what bounds the queue.
             "queue.buffering.max.messages": 0,
             "queue.buffering.max.kbytes": 2**31 - 1,

@@ -99,7 +99,7 @@ class PureClient:
                 request_timeout_ms=delivery_ms // 2,
                 max_block_ms=REQUEST_MS,
                 # `confirm` sends at once, so lingering only makes a backlog's requests fewer.
-                linger_ms=200,
+                linger_ms=30,
                 batch_size=MAX_REQUEST_BYTES // 2,
                 metrics_enabled=False,
             )
@@ -237,11 +237,13 @@ class PureProducer:
         if not values:
             return
         send = self._producer.send
+        deliveries: list[Any] = []
+        self._unconfirmed.append((topic, deliveries))
         with doing(f"publish to {topic}"):
             # Once here, so that a missing topic is not waited for by every record.
             self._producer.partitions_for(topic)
             # This client refuses null headers, and a record with neither key nor value.
-            deliveries = [
+            deliveries.extend(
                 send(
                     topic,
                     b"" if value is key is None else value,
@@ -249,8 +251,7 @@ class PureProducer:
                     pairs and [(name, content or b"") for name, content in pairs],
                 )
                 for key, value, pairs in zip(keys, values, headers or repeat(None), strict=False)
-            ]
-        self._unconfirmed.append((topic, deliveries))
+            )
 
     def confirm(self) -> None:
         unconfirmed, self._unconfirmed = self._unconfirmed, []
