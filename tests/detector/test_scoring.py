@@ -22,6 +22,13 @@ def test_a_score_is_finite_and_does_not_depend_on_its_batch(detector, rows, plac
     np.testing.assert_allclose(alone.score, among.score[place : place + len(rows)], 1e-4, 1e-5)
 
 
+def test_reasons_by_slope_do_not_depend_on_their_batch(players):
+    detector = ringfence.fit(players[:200], preset="deep-svdd", alert_rate=0.1)
+    among, alone = detector.explain(players)[:5], detector.explain(players[:5])
+    for tall, short in zip(among, alone, strict=True):
+        assert [r.share for r in tall] == pytest.approx([r.share for r in short], abs=1e-3)
+
+
 @pytest.mark.parametrize("rate", [0.01, 0.001])
 def test_fresh_normal_rows_alert_at_about_the_chosen_rate(detector, rng, rate):
     p_values = detector.score(game.players(200_000, rng)).p_value

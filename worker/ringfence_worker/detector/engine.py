@@ -12,6 +12,7 @@ from ringfence_schemas.batch import Matrix
 from ringfence_worker.detector.calibration import Array, Calibration
 from ringfence_worker.detector.inference import Network, outputs_of, run_in_slices
 from ringfence_worker.detector.networks import Networks
+from ringfence_worker.detector.products import product
 
 
 class Engine:
@@ -48,5 +49,4 @@ def _freeze(module: nn.Module) -> None:
     own = module.named_parameters(recurse=False), module.named_buffers(recurse=False)
     vars(module).update(chain(*own, module.named_children()))
     if isinstance(module, nn.Linear):
-        product = torch.mm if module.bias is None else partial(torch.addmm, module.bias)
-        vars(module)["forward"] = partial(product, mat2=module.weight.T.contiguous())
+        vars(module)["forward"] = partial(product, module.weight.T.contiguous(), module.bias)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ringfence_schemas.errors import RingfenceError
 from ringfence_worker.detector.blueprint import Layer
+from ringfence_worker.detector.products import product
 
 
 class Standardise(nn.Module):
@@ -39,7 +40,7 @@ class Emphasis(nn.Module):
         self.register_buffer("axes", torch.zeros(width, axes))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return torch.cat([rows, rows.mm(self.axes)], dim=1)
+        return torch.cat([rows, product(self.axes, None, rows)], dim=1)
 
 
 class Blur(nn.Module):
