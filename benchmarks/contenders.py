@@ -4,7 +4,6 @@ All keep the worker's guarantee: every delivery is confirmed before its offset i
 """
 
 import argparse
-import gc
 import pickle
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +16,7 @@ import orjson
 import torch
 
 from benchmarks.pyod_pair import BATCH
+from ringfence_worker.memory import tune_for_batches
 
 # Under a backlog they commit as seldom as the worker does.
 COMMIT_RECORDS = 24_000
@@ -137,8 +137,7 @@ def main():
     options, _ = parser.parse_known_args()
     torch.set_num_threads(1)
     peer = pickle.loads(Path(options.store, "peer.pickle").read_bytes())
-    gc.freeze()
-    gc.set_threshold(100_000)
+    tune_for_batches()
     confluent = options.kafka_client == "confluent"
 
     def copy(records, values):

@@ -14,8 +14,19 @@ TALL_ROWS, TALL_GROUP = 512, 128
 def product(matrix: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
     """`rows @ matrix + bias`."""
     count = rows.shape[0]
-    if count < TALL_ROWS or count % TALL_GROUP or not (USE_ONEDNN and rows.is_cpu):
-        return rows.mm(matrix) if bias is None else torch.addmm(bias, rows, matrix)
-    # A 1x1 convolution is the one public way to it that does not copy the rows.
+    if count >= TALL_ROWS and not count % TALL_GROUP:
+        return steady_product(matrix, bias, rows)
+    return _ordinary_product(matrix, bias, rows)
+
+
+def steady_product(matrix: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
+    """By one library at every height, for where the two's rounding would be magnified."""
+    if not (USE_ONEDNN and rows.is_cpu):
+        return _ordinary_product(matrix, bias, rows)
+    # A 1x1 convolution is the one public way to oneDNN that does not copy the rows.
     image, kernel = rows[None, :, None].permute(0, 3, 1, 2), matrix.T[:, :, None, None]
     return torch.mkldnn_convolution(image, kernel, bias, (0, 0), (1, 1), (1, 1), 1)[0, :, :, 0].T
+
+
+def _ordinary_product(matrix: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
+    return rows.mm(matrix) if bias is None else torch.addmm(bias, rows, matrix)

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ringfence_worker.detector.products import steady_product
+
 # Where the axes explain a row whole, the rest would be mere rounding.
 EXPLAINED_AT_MOST = 0.999
 FILLING_ROUNDS = 4
@@ -71,7 +73,7 @@ class Projection(nn.Module):
         return x - x @ self.axes @ self.axes.T
 
     def _unscaled(self, x: Tensor) -> Tensor:
-        places = x @ self.axes
+        places = steady_product(self.axes, None, x)
         rest = squared_length(x).sub_(squared_length(places), alpha=EXPLAINED_AT_MOST)
         places[:, -1] = rest.relu_().sqrt_()
         return places
