@@ -24,21 +24,20 @@ def peak_megabytes(process):
     return int(peak[1]) // 1024 if peak else 0
 
 
-def worker(track):
-    """Returns the metrics after the larger backlog."""
-    keys, values = encode(simulated_rows(CHUNK, WIDTH), "array")
-    for events in (1_000_000, 10_000_000):
-        with track.topics(1) as (inputs,):
-            track.publish(inputs, keys, values, events // CHUNK)
-            port = f"--metrics-port={METRICS_PORT}"
-            with track.running("ringfence", inputs, WIDTH, port) as (processes, group):
-                marks = track.progress(group, inputs, processes)
-                start, _ = next(marks)
-                end = next(at for at, done in marks if done == events)
-                peak = peak_megabytes(processes[0])
-                print_row("worker", f"a backlog of {events:,}", peak, end - start)
-                with urllib.request.urlopen(f"http://127.0.0.1:{METRICS_PORT}/metrics") as response:
-                    metrics = response.read().decode()
+def worker(track, form, width, events):
+    """Returns an event's microseconds in each stage."""
+    keys, values = encode(simulated_rows(min(CHUNK, events // 50), width), form)
+    with track.topics(1) as (inputs,):
+        track.publish(inputs, keys, values, events // len(values))
+        port = f"--metrics-port={METRICS_PORT}"
+        with track.running("ringfence", inputs, width, port) as (processes, group):
+            marks = track.progress(group, inputs, processes)
+            start, _ = next(marks)
+            end = next(at for at, done in marks if done == events)
+            backlog = f"a backlog of {events:,}, {width} features as {form}"
+            print_row("worker", backlog, peak_megabytes(processes[0]), end - start)
+            with urllib.request.urlopen(f"http://127.0.0.1:{METRICS_PORT}/metrics") as response:
+                metrics = response.read().decode()
     stages = re.findall(r'stage_seconds_sum\{stage="(\w+)"\} (\S+)', metrics)
     return {stage: round(1e6 * float(seconds) / events, 2) for stage, seconds in stages}
 
@@ -67,7 +66,9 @@ def main():
     parser.add_argument("--broker", help="a broker that is already running")
     print_header("Command", "Work", "Peak memory, MB", "Seconds")
     with Track(parser.parse_args().broker) as track:
-        stages, report_size = worker(track), commands(track)
+        worker(track, "json", 784, 200_000)
+        worker(track, "array", WIDTH, 1_000_000)
+        stages, report_size = worker(track, "array", WIDTH, 10_000_000), commands(track)
     print(f"\nMicroseconds an event in each stage: {stages}. The report is {report_size} kB.")
 
 

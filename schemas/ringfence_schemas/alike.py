@@ -47,10 +47,11 @@ class AlikeReader:
             raise ValueError
         if values[0][0] == BRACE:
             return self._from_json(values)
-        array = self._arrays.get(len(_with_raw_features(values[0]).features))
-        events = list(map(_with_raw_features if array else self._with_bin, values))
-        features = [event.features for event in events]
-        return events, [array.rows(features)] if array else features
+        if array := self._arrays.get(len(_with_raw_features(values[0]).features)):
+            events = list(map(_with_raw_features, values))
+            return events, [array.rows([event.features for event in events])]
+        events = list(map(self._with_bin, values))
+        return events, [event.features for event in events]
 
     def _from_json(self, values: Sequence[bytes]) -> Run:
         """Each record's array is cut out, and all of them are parsed as one document."""

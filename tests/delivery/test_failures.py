@@ -128,10 +128,11 @@ def test_a_transaction_counts_only_while_its_member_is_in_the_group(stream):
     assert not stream.read(settings.scores_topic)
 
 
+@pytest.mark.parametrize(("limit", "value"), [("BATCH_EVENTS", 100), ("BATCH_BYTES", 5000)])
 def test_a_backlog_of_blocks_is_taken_in_several_batches(
-    one_stream, detector, players, monkeypatch
+    one_stream, detector, players, monkeypatch, limit, value
 ):
-    monkeypatch.setattr(pacing, "BATCH_EVENTS", 100)
+    monkeypatch.setattr(pacing, limit, value)
     detector.save(one_stream.settings.store)
     one_stream.publish([encode_block(players[:50])] * 20)
     metrics = one_stream.work(1000)

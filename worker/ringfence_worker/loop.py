@@ -81,8 +81,9 @@ class Worker:
                     self._failing_since = None
 
     def _step(self, records: Records, session: Session) -> None:
-        detector, stage, tally = self._models.detector, self.metrics.stage.labels, Tally()
+        detector, stage = self._models.detector, self.metrics.stage.labels
         assert detector, "a model, once loaded, is only ever replaced"
+        tally = Tally(len(records))
         for part in records.parts(session.pace.part_records):
             with stage("score").time():
                 scored = score_records(detector, part)
@@ -96,9 +97,9 @@ class Worker:
         with stage("confirm").time():
             session.confirm()
         with stage("commit").time():
-            session.commit(records, [self._cooldowns.changes()] if self._cooldowns else [])
-        session.pace.follow(len(records), tally.events + len(tally.refusals), detector.layout.width)
-        self.metrics.count(len(records), tally)
+            session.commit(records, self._cooldowns.changes() if self._cooldowns else None)
+        session.pace.follow(records, tally.events + len(tally.refusals), detector.layout.width)
+        self.metrics.count(tally)
 
     def _recover(self, error: KafkaError) -> None:
         """Returns when the cluster answers again. Raises what waiting will not mend."""

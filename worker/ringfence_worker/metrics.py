@@ -20,6 +20,7 @@ SIZES = (1, 10, 100, 1_000, 10_000, 100_000, 1_000_000)
 class Tally:
     """What became of a batch. It is counted only once the batch is committed."""
 
+    records: int
     events: int = 0
     alerts: int = 0
     moved_features: int = 0
@@ -73,19 +74,19 @@ class Metrics:
         for cause in Cause:
             self.dead_letters.labels(cause)
 
-    def count(self, records: int, batch: Tally) -> None:
+    def count(self, tally: Tally) -> None:
         """The log hears of each cause of refusal once."""
-        self.records.inc(records)
-        self.batch_size.observe(batch.events)
-        self.alerts.inc(batch.alerts)
-        self.drift.set(batch.moved_features)
-        for cause, refusals in groupby(batch.refusals, attrgetter("cause")):
+        self.records.inc(tally.records)
+        self.batch_size.observe(tally.events)
+        self.alerts.inc(tally.alerts)
+        self.drift.set(tally.moved_features)
+        for cause, refusals in groupby(tally.refusals, attrgetter("cause")):
             first, *others = refusals
             self.dead_letters.labels(cause).inc(1 + len(others))
             if cause not in self._causes_logged:
                 self._causes_logged.add(cause)
                 log.warning("dead letter", cause=str(cause), detail=first.detail)
-        self.events.inc(batch.events)
+        self.events.inc(tally.events)
 
     def total(self, name: str) -> float:
         """A series' value, summed over its labels."""

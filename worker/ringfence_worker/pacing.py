@@ -1,8 +1,10 @@
-"""How many records to take at once, going by how many events the last ones held."""
+"""How many records to take at once, going by what the last ones held."""
+
+from ringfence_schemas.records import Records
 
 GROWTH = 16
 # A batch is committed as one. It should be large, so that waiting for the broker is little of it.
-BATCH_EVENTS, BATCH_VALUES = 200_000, 2**24
+BATCH_EVENTS, BATCH_BYTES = 200_000, 2**26
 # It is scored in parts, which should stay in the CPU's cache.
 PART_EVENTS, PART_VALUES = 2**14, 2**21
 
@@ -14,10 +16,14 @@ class Pace:
         self.batch_records = self.part_records = 1
         self._most_records = most_records
 
-    def follow(self, records: int, events: int, width: int) -> None:
-        def records_for(most_events: int, most_values: int) -> int:
-            return max(records * min(most_events, most_values // width) // max(events, 1), 1)
+    def follow(self, records: Records, events: int, width: int) -> None:
+        def records_for(wanted: int, found: int) -> int:
+            return max(len(records) * wanted // max(found, 1), 1)
 
-        fitting = records_for(BATCH_EVENTS, BATCH_VALUES)
-        self.batch_records = min(self.batch_records * GROWTH, fitting, self._most_records)
-        self.part_records = records_for(PART_EVENTS, PART_VALUES)
+        self.batch_records = min(
+            self.batch_records * GROWTH,
+            self._most_records,
+            records_for(BATCH_EVENTS, events),
+            records_for(BATCH_BYTES, sum(map(len, filter(None, records.values)))),
+        )
+        self.part_records = records_for(min(PART_EVENTS, PART_VALUES // width), events)

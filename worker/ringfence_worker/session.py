@@ -66,7 +66,7 @@ class Session(ExitStack):
 
     def send(self, alerts: Outgoing, results: Sequence[Outgoing]) -> None:
         """A flagged result must never be out without its alert: after a crash, a newer model may
-        not flag that event again. So it is held until the next call, when that needs no waiting.
+        not flag that event again. So it is held until the next call, when most of the wait is over.
         """
         self._send_held()
         self._send_all([alerts])
@@ -79,11 +79,11 @@ class Session(ExitStack):
         self._send_held()
         self._producer.confirm()
 
-    def commit(self, records: Records, state: Sequence[Outgoing] = ()) -> None:
+    def commit(self, records: Records, state: Outgoing | None = None) -> None:
         """`state` goes out only once all else is confirmed, and before the offsets."""
         self.confirm()
-        if state:
-            self._send_all(state)
+        if state and state.values:
+            self._send_all([state])
             self.confirm()
         offsets = records.next_offsets()
         if self._transactional:

@@ -7,14 +7,11 @@ import torch
 from torch import Tensor
 
 from ringfence_schemas.batch import Matrix
-from ringfence_worker.detector.products import TALL_GROUP, TALL_ROWS
+from ringfence_worker.detector.products import ROW_GROUP, row_group
 from ringfence_worker.detector.staging import STAGED_VALUES, staging_for
 
 Network = Callable[[Tensor], Tensor]
 
-# Kernels treat leftover rows with other instructions, which round differently. Whole groups of
-# rows make a row's score the same wherever in a batch it stands.
-ROW_GROUP = 16
 # The most rows, and values, in a slice. On a CPU its activations should stay in the cache.
 CPU_SLICE = 4096, 2**19
 GPU_SLICE = 2**17, STAGED_VALUES
@@ -31,7 +28,7 @@ def outputs_of(network: Network, rows: Matrix, device: torch.device) -> Tensor:
     """They stay on the device. Call this in inference mode."""
     most_rows, most_values = CPU_SLICE if device == CPU else GPU_SLICE
     fitting = max(min(most_rows, most_values // rows.shape[1]), ROW_GROUP)
-    step = fitting - fitting % _group(fitting)
+    step = fitting - fitting % row_group(fitting)
     if len(rows) <= step:
         return _run(network, rows, device)
     return torch.cat([_run(network, rows[n : n + step], device) for n in range(0, len(rows), step)])
@@ -50,7 +47,7 @@ def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:
 def _upload(rows: Matrix, device: torch.device) -> Tensor:
     count, width = rows.shape
     # A GPU's kernels change with the batch anyway, and there padding would be one more copy.
-    group = _group(count) if device == CPU else 1
+    group = row_group(count) if device == CPU else 1
     spare = -count % group if count else group
     # torch shares only memory that is contiguous and writable.
     if spare or not rows.flags.carray:
@@ -60,7 +57,3 @@ def _upload(rows: Matrix, device: torch.device) -> Tensor:
     if device == CPU:
         return tensor
     return staging_for(device).upload(tensor) if device.type == "cuda" else tensor.to(device)
-
-
-def _group(rows: int) -> int:
-    return ROW_GROUP if rows < TALL_ROWS else TALL_GROUP

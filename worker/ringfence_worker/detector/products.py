@@ -7,8 +7,15 @@ from torch import Tensor
 USE_ONEDNN = (
     torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 )
+# Kernels treat leftover rows with other instructions, which round differently.
+ROW_GROUP = 16
 # oneDNN is slow to start a call, and compiles for each new height. So it gets few, and tall ones.
 TALL_ROWS, TALL_GROUP = 512, 128
+
+
+def row_group(rows: int) -> int:
+    """What so many rows should be padded to a multiple of."""
+    return ROW_GROUP if rows < TALL_ROWS else TALL_GROUP
 
 
 def product(matrix: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
@@ -21,7 +28,7 @@ def product(matrix: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
 
 def steady_product(matrix: Tensor, bias: Tensor | None, rows: Tensor) -> Tensor:
     """By one library at every height, for where the two's rounding would be magnified."""
-    if not (USE_ONEDNN and rows.is_cpu):
+    if not (USE_ONEDNN and rows.is_cpu and rows.numel() and matrix.numel()):
         return _ordinary_product(matrix, bias, rows)
     # A 1x1 convolution is the one public way to oneDNN that does not copy the rows.
     image, kernel = rows[None, :, None].permute(0, 3, 1, 2), matrix.T[:, :, None, None]

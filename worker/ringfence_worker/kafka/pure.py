@@ -98,7 +98,7 @@ class PureClient:
                 delivery_timeout_ms=delivery_ms,
                 request_timeout_ms=delivery_ms // 2,
                 max_block_ms=REQUEST_MS,
-                # `confirm` sends at once, so lingering only makes a backlog's requests fewer.
+                # `confirm` sends at once. Under a backlog, records leave while the next are scored.
                 linger_ms=30,
                 batch_size=MAX_REQUEST_BYTES // 2,
                 metrics_enabled=False,
