@@ -6,7 +6,15 @@ from datetime import time, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, FilePath, Json, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FilePath,
+    Json,
+    SecretStr,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ringfence_schemas.wire import Format
@@ -35,6 +43,12 @@ def parse_duration(text: object) -> timedelta:
     raise ValueError("give a number and a unit, such as 90s, 15m, 24h or 7d")
 
 
+def _not_zero(duration: timedelta) -> timedelta:
+    if duration <= timedelta(0):
+        raise ValueError("give a time longer than zero")
+    return duration
+
+
 def _shaped(pattern: str, advice: str) -> BeforeValidator:
     """pydantic's own message would be the regular expression."""
 
@@ -46,7 +60,7 @@ def _shaped(pattern: str, advice: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-Duration = Annotated[timedelta, BeforeValidator(parse_duration), Field(gt=timedelta(0))]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_not_zero)]
 Topic = Annotated[str, _shaped(r"[A-Za-z0-9._-]{1,249}", "use letters, digits, '.', '_' and '-'")]
 BROKER = r" *(\w+://)?([\w.-]+|\[[\w:.%]+\])(:\d{1,5})? *"
 Brokers = Annotated[str, _shaped(f"{BROKER}(,{BROKER})*,?", "give host:port, with commas between")]
