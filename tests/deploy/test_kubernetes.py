@@ -52,7 +52,9 @@ def test_the_manuals_overlay_builds(build, tmp_path):
     (mine / "kustomization.yaml").write_text(overlay)
     objects = build(mine)
     assert objects["ConfigMap"]["data"]["RINGFENCE_STORE"] == "s3://my-bucket/game"
-    assert {each["image"] for each in containers(objects)} == {"registry.example.com/ringfence:cpu"}
+    assert {each["image"] for each in containers(objects)} == {
+        "registry.example.com/ringfence:0.1.0-cpu"
+    }
 
 
 def test_the_worker_is_live_at_once_and_ready_after_the_trainers_job(build, one_stream, players):
