@@ -28,10 +28,15 @@ def images(request, rng):
 
 def test_a_model_trained_from_the_topic_flags_noise_and_letters(stream, images):
     training, kinds = images
-    stream.publish(events(training, "training"))
+
+    def publish(rows, prefix):
+        # Keys spread them, for the embedded broker keeps only a few MB a partition.
+        stream.publish(events(rows, prefix), [b"%d" % n for n in range(len(rows))])
+
+    publish(training, "training")
     assert stream.run("train", "--shape", "1,28,28", alert_rate=ALERT_RATE).code == 0
     test = np.concatenate(list(kinds.values()))
-    stream.publish(events(test))
+    publish(test, "e")
     stream.work(len(training) + len(test), alert_rate=ALERT_RATE)
 
     results = [result for result in stream.results() if result.id.startswith("e-")]

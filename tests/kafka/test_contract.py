@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from confluent_kafka import Producer
@@ -40,7 +41,8 @@ def test_a_group_starts_at_the_earliest_and_resumes_only_from_what_it_committed(
         settings = stream.settings
         with closing(stream.client.consumer(settings.input_topic, settings.group_id)) as consumer:
             consumer.subscribe()
-            records = until(lambda: consumer.poll(1, 0.2))
+            # One long poll: kafka-python begins a join again if it ended between two.
+            records = until(lambda: consumer.poll(1, 30))
             assert not commit or consumer.commit(records.next_offsets())
             return records.values
 
@@ -157,8 +159,12 @@ def test_no_option_can_turn_tls_off():
         Connection("127.0.0.1:9092", options={"security_protocol": "PLAINTEXT"})
 
 
-def test_kafka_python_names_an_invalid_option_without_its_value(broker):
-    options = {"compression_type": "hunter2"}
+def test_kafka_python_names_an_invalid_option_without_its_value(one_stream):
+    connection = replace(
+        one_stream.settings.connection,
+        client="kafka-python",
+        options={"compression_type": "hunter2"},
+    )
     with pytest.raises(KafkaError, match="compression_type") as refusal:
-        connect(Connection(broker.address, "kafka-python", options=options)).producer()
+        connect(connection).producer()
     assert "hunter2" not in str(refusal.value)
