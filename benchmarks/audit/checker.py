@@ -188,18 +188,22 @@ def _commits(servers: str, names: Names) -> Iterator[Commit]:
 
 
 def _read(servers: str, topic: str) -> Iterator[Message]:
+    """To the log's true end. A killed worker's transaction hides the rest until it times out."""
     config = {
         "bootstrap.servers": servers,
         "group.id": "checker",
         "enable.auto.commit": False,
         "enable.partition.eof": True,
-        "isolation.level": "read_committed",
         "fetch.wait.max.ms": 50,
         "fetch.queue.backoff.ms": 10,
     }
+    with closing(Consumer(config | {"isolation.level": "read_uncommitted"})) as consumer:
+        unread = {
+            p: consumer.get_watermark_offsets(TopicPartition(topic, p), READ_SECONDS)[1]
+            for p in consumer.list_topics(topic, READ_SECONDS).topics[topic].partitions
+        }
     deadline = time.monotonic() + READ_SECONDS
-    with closing(Consumer(config)) as consumer:
-        unread = set(consumer.list_topics(topic, READ_SECONDS).topics[topic].partitions)
+    with closing(Consumer(config | {"isolation.level": "read_committed"})) as consumer:
         consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in unread])
         while unread:
             if time.monotonic() > deadline:
@@ -207,7 +211,7 @@ def _read(servers: str, topic: str) -> Iterator[Message]:
             for message in consumer.consume(10_000, 0.05):
                 if not message.error():
                     yield message
-                elif message.error().code() == KafkaError._PARTITION_EOF:
-                    unread.discard(message.partition())
-                else:
+                elif message.error().code() != KafkaError._PARTITION_EOF:
                     raise RuntimeError(f"could not read {topic}: {message.error()}")
+                elif message.offset() >= unread.get(message.partition(), math.inf):
+                    del unread[message.partition()]
