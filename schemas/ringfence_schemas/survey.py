@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ringfence_schemas.blocks import column_lengths
-from ringfence_schemas.envelope import Envelope, named_numbers, open_envelope
+from ringfence_schemas.envelope import CheckedEnvelope, Envelope, named_numbers, open_envelope
 from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_WIDTH
@@ -55,7 +55,7 @@ class Survey:
         rows = next(iter(column_lengths(envelope)), 1)
         if not features or not rows:
             return
-        if isinstance(features, dict):
+        if isinstance(features, dict) and not isinstance(envelope, CheckedEnvelope):
             named_numbers(features, features)
         if names := list(features) if isinstance(features, dict) else envelope.names:
             self._named_events += rows
