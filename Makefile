@@ -29,7 +29,7 @@ test: lint
 
 # For a machine that has its own torch: make gpu GPU_PYTHON=python3
 GPU_PYTHON ?= $(BIN)/python
-gpu: export PYTHONPATH = .:schemas:trainer:worker
+gpu: export PYTHONPATH = .:core:schemas:trainer:worker
 gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),install)
 	$(GPU_PYTHON) -m pytest tests/detector
 	$(GPU_PYTHON) -m benchmarks.detector gpu

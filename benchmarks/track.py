@@ -22,11 +22,11 @@ from benchmarks.common import feature_names, simulated_rows
 from benchmarks.contenders import Peer
 from benchmarks.pyod_pair import BRIEFLY, PyodPair
 from deploy.local_kafka import local_kafka
+from ringfence_core.kafka import Connection, connect
+from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.logs import configure_logging
 from ringfence_schemas import encode_block
 from ringfence_schemas.records import Outgoing
-from ringfence_worker.kafka import Connection, connect
-from ringfence_worker.kafka.topics import ensure_topics
-from ringfence_worker.logs import configure_logging
 
 BLOCK_ROWS = 1000
 PARTITIONS = 4

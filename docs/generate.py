@@ -6,10 +6,10 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from ringfence_worker.settings import PREFIX, Settings
+from ringfence_core.settings import PREFIX, Settings
 
 INTRODUCTION = f"""\
-<!-- Written by `make generate` from worker/ringfence_worker/settings.py. -->
+<!-- Written by `make generate` from core/ringfence_core/settings.py. -->
 
 # Settings
 

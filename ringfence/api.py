@@ -11,17 +11,17 @@ import numpy as np
 from ringfence.files.arrays import frame_grid
 from ringfence.files.columns import Columns
 from ringfence.files.table import Table
+from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
+from ringfence_core.detector import detector as core
+from ringfence_core.detector.detector import Scores
+from ringfence_core.detector.devices import choose_device
+from ringfence_core.store import Store
+from ringfence_core.store.documents import Training
 from ringfence_schemas.batch import Matrix, as_float32
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
 from ringfence_trainer import fitting
-from ringfence_worker.detector import DEFAULT_ALERT_RATE, DeviceName
-from ringfence_worker.detector import detector as core
-from ringfence_worker.detector.detector import Scores
-from ringfence_worker.detector.devices import choose_device
-from ringfence_worker.store import Store
-from ringfence_worker.store.documents import Training
 
 __all__ = ["Detector", "Scores", "fit", "load"]
 

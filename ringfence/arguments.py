@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ringfence import values
+from ringfence_core.settings import PREFIX, Settings
 from ringfence_schemas.errors import Cause
 from ringfence_trainer import PRESETS
-from ringfence_worker.settings import PREFIX, Settings
 
 KAFKA = ["bootstrap_servers", "kafka_client"]
 MODEL = ["store", "device", "alert_rate"]

@@ -13,9 +13,9 @@ from dotenv import dotenv_values
 from pydantic import ValidationError
 
 from ringfence.arguments import build_parser
+from ringfence_core.logs import configure_logging
+from ringfence_core.settings import PREFIX, Settings
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.logs import configure_logging
-from ringfence_worker.settings import PREFIX, Settings
 
 log = structlog.get_logger()
 

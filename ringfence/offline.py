@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import pyarrow as pa
 import structlog
 
+from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.devices import limit_threads
+from ringfence_core.settings import Settings
+from ringfence_core.store import Store
 from ringfence_schemas.batch import Batch
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.detector.devices import limit_threads
-from ringfence_worker.settings import Settings
-from ringfence_worker.store import Store
 
 log = structlog.get_logger()
 

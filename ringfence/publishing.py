@@ -10,11 +10,11 @@ from typing import IO
 
 import msgpack
 
+from ringfence_core.kafka import Client
+from ringfence_core.kafka.topics import ensure_topics
 from ringfence_schemas.envelope import open_envelope
 from ringfence_schemas.errors import BadRecordError, RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Record, Records
-from ringfence_worker.kafka import Client
-from ringfence_worker.kafka.topics import ensure_topics
 
 GROUP_RECORDS = 4096
 TICK_SECONDS = 0.01

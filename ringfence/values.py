@@ -5,7 +5,7 @@ import time
 from argparse import ArgumentTypeError
 from datetime import UTC, datetime
 
-from ringfence_worker.settings import parse_duration
+from ringfence_core.settings import parse_duration
 
 
 def moment(text: str) -> int:

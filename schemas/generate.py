@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from ringfence_core.settings import Settings
 from ringfence_schemas.dead_letters import PREFIX
 from ringfence_schemas.errors import Cause
 from ringfence_schemas.messages import (
@@ -20,7 +21,6 @@ from ringfence_schemas.messages import (
 )
 from ringfence_schemas.records import REPLAY_HEADER
 from ringfence_schemas.wire import Format
-from ringfence_worker.settings import Settings
 
 Schema = dict[str, Any]
 

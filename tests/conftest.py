@@ -12,8 +12,8 @@ import torch
 import ringfence
 from deploy.local_kafka import FRUGAL, KafkaUnavailableError, local_kafka
 from ringfence.demo import game
-from ringfence_worker.kafka.embedded import embedded_broker
-from ringfence_worker.logs import configure_logging
+from ringfence_core.kafka.embedded import embedded_broker
+from ringfence_core.logs import configure_logging
 from tests.harness import Broker, Stream
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -18,14 +18,14 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from ringfence import cli
+from ringfence_core.kafka import connect, embedded
+from ringfence_core.kafka.reading import read_topic
+from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.logs import configure_logging
+from ringfence_core.settings import Settings
 from ringfence_schemas import decode_alert, decode_results, encode_event
 from ringfence_schemas.records import Outgoing, Record, Records
-from ringfence_worker.kafka import connect, embedded
-from ringfence_worker.kafka.reading import read_topic
-from ringfence_worker.kafka.topics import ensure_topics
-from ringfence_worker.logs import configure_logging
 from ringfence_worker.loop import Worker
-from ringfence_worker.settings import Settings
 
 RINGFENCE = str(Path(sys.executable).with_name("ringfence"))
 RESULT_FIELDS = [

@@ -5,7 +5,7 @@ from benchmarks.common import arguments, print_header, print_row
 from benchmarks.nights.month import Nightly, Obvious
 from benchmarks.nights.scenarios import Season
 from benchmarks.nights.worlds import Game, Http
-from ringfence_worker.logs import configure_logging
+from ringfence_core.logs import configure_logging
 
 COMPARED = ["unchanging", "farm_joins"]
 OTHERS = [

@@ -5,6 +5,8 @@ from itertools import count
 import numpy as np
 
 import ringfence
+from ringfence_core.scoring import score_records
+from ringfence_core.store import Store
 from ringfence_schemas import encode_block
 from ringfence_schemas.messages import Verdict
 from ringfence_schemas.records import Record, Records
@@ -12,8 +14,6 @@ from ringfence_schemas.sources import RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import RefusedError, refit
 from ringfence_worker.drift import DriftMonitor
-from ringfence_worker.scoring import score_records
-from ringfence_worker.store import Store
 
 BLOCK_ROWS = 5000
 

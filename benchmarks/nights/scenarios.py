@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.nights.month import records_of
-from ringfence_worker.detector import DEFAULT_ALERT_RATE
+from ringfence_core.detector import DEFAULT_ALERT_RATE
 
 FRESH_ROWS = 100_000
 FARM_SHARE = 0.01

@@ -8,9 +8,9 @@ import numpy as np
 
 from ringfence.backtest.outcome import Outcome
 from ringfence.evaluation import Ranking
+from ringfence_core.detector.blueprint import Shape
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.detector.blueprint import Shape
 
 try:
     from matplotlib import dates, image

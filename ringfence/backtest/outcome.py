@@ -9,11 +9,11 @@ import numpy as np
 from ringfence.cases import Case, Cases
 from ringfence.evaluation import Numbers
 from ringfence.files import EventFile
+from ringfence_core.detector.detector import Detector
+from ringfence_core.scoring import Scored, score_records
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.scoring import Scored, score_records
 
 MAPPED_EVENTS = 4000
 MAPPED_ALERTS = 600

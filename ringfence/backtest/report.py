@@ -7,9 +7,9 @@ import jinja2
 from ringfence import display
 from ringfence.backtest.charts import Outcomes, charts, image_triple
 from ringfence.backtest.outcome import Outcome
+from ringfence_core.detector.detector import Detector
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.messages import Alert
-from ringfence_worker.detector.detector import Detector
 
 BUDGETS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 

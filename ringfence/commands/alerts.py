@@ -11,9 +11,9 @@ from ringfence.cases import Case, Cases
 from ringfence.display import clock, describe, describe_reason, marks, print_table
 from ringfence.export import write_rows
 from ringfence.topics import feedback_of
+from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.settings import Settings
 from ringfence_schemas.messages import Alert
-from ringfence_worker.kafka.topics import ensure_topics
-from ringfence_worker.settings import Settings
 
 TAIL_SECONDS = 24 * 3600
 REMEMBERED_IDS = 500_000

@@ -8,11 +8,11 @@ from ringfence.display import describe, describe_reason, print_table
 from ringfence.files.json_lines import read_events
 from ringfence.offline import load_model
 from ringfence.topics import feedback_of
+from ringfence_core.scoring import score_records
+from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record, Records
-from ringfence_worker.scoring import score_records
-from ringfence_worker.settings import Settings
 
 # Another processor or device rounds differently.
 TOLERANCE = 1e-3

@@ -10,8 +10,8 @@ from ringfence.backtest.report import render
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import read_ban_list
 from ringfence.offline import load_model
+from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.settings import Settings
 
 
 class LimitMissedError(RingfenceError):

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import msgspec
 
 from ringfence.display import printable
+from ringfence_core.kafka import Client, connect
+from ringfence_core.kafka.reading import read_topic
+from ringfence_core.settings import Settings
 from ringfence_schemas.dead_letters import PREFIX
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Record, Records
-from ringfence_worker.kafka import Client, connect
-from ringfence_worker.kafka.reading import read_topic
-from ringfence_worker.settings import Settings
 
 CONFIRM_EVERY = 100
 

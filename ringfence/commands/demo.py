@@ -7,11 +7,11 @@ import numpy as np
 from ringfence.demo.scenarios import SCENARIOS
 from ringfence.demo.show import Show
 from ringfence.demo.traffic import publish_for_ever
+from ringfence_core.detector.devices import limit_threads
+from ringfence_core.kafka import connect, embedded
+from ringfence_core.logs import configure_logging
+from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.detector.devices import limit_threads
-from ringfence_worker.kafka import connect, embedded
-from ringfence_worker.logs import configure_logging
-from ringfence_worker.settings import Settings
 
 
 def run(settings: Settings, dataset: str, seed: int, traffic_only: bool) -> None:

@@ -7,8 +7,8 @@ import pyarrow as pa
 from ringfence.export import as_text, write_csv
 from ringfence.files import Columns, open_file
 from ringfence.offline import in_file_order, load_model
+from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Batch
-from ringfence_worker.settings import Settings
 
 
 def run(settings: Settings, file: Path, model: str | None, **columns: Any) -> None:

@@ -8,13 +8,13 @@ from ringfence.evaluation import Numbers, Ranking
 from ringfence.evaluation import baselines as classical_detectors
 from ringfence.files import Columns, EventFile, open_file
 from ringfence.offline import load_model, report_refusals
+from ringfence_core.detector.devices import choose_device, limit_threads
+from ringfence_core.settings import Settings
+from ringfence_core.store import Store
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.fitting import Options, fit
-from ringfence_worker.detector.devices import choose_device, limit_threads
-from ringfence_worker.settings import Settings
-from ringfence_worker.store import Store
 
 HEADER = ["DETECTOR", "AUROC", "AVERAGE PRECISION", "PRECISION", "RECALL", "FALSE ALERTS"]
 

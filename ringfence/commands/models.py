@@ -1,10 +1,10 @@
 import msgspec
 
 from ringfence.display import print_table, printable
-from ringfence_worker.settings import Settings
-from ringfence_worker.store import Store
-from ringfence_worker.store.files import StoreError
-from ringfence_worker.store.lifecycle import prunable, roll_back
+from ringfence_core.settings import Settings
+from ringfence_core.store import Store
+from ringfence_core.store.files import StoreError
+from ringfence_core.store.lifecycle import prunable, roll_back
 
 
 def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> None:

@@ -3,11 +3,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ringfence.files.recording import write_recording
+from ringfence_core.kafka import connect
+from ringfence_core.kafka.reading import read_topic
+from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Records
-from ringfence_worker.kafka import connect
-from ringfence_worker.kafka.reading import read_topic
-from ringfence_worker.settings import Settings
 
 
 def run(

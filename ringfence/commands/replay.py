@@ -4,9 +4,9 @@ from typing import Any
 
 from ringfence.files import Columns, open_file
 from ringfence.publishing import at_rate, at_speed, replay
-from ringfence_worker.kafka import connect
-from ringfence_worker.settings import Settings
-from ringfence_worker.store import Store
+from ringfence_core.kafka import connect
+from ringfence_core.settings import Settings
+from ringfence_core.store import Store
 
 
 def run(

@@ -6,9 +6,9 @@ import pyarrow as pa
 from ringfence.export import as_text, write_csv
 from ringfence.files import Columns, open_file
 from ringfence.offline import in_file_order, load_model
+from ringfence_core.detector.detector import Detector
+from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Batch
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.settings import Settings
 
 HEADER = ["id", "entity", "ts", "score", "p_value", "anomaly", "autoencoder", "svdd", "model"]
 

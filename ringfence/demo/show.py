@@ -11,6 +11,11 @@ import numpy as np
 from ringfence.demo.scenarios import Scenario
 from ringfence.display import describe
 from ringfence.topics import feedback_of
+from ringfence_core.detector.devices import choose_device
+from ringfence_core.kafka import connect
+from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.settings import Settings
+from ringfence_core.store import Store
 from ringfence_schemas import encode_event
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
@@ -18,12 +23,7 @@ from ringfence_schemas.records import Outgoing
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
 from ringfence_trainer.window import topic_window
-from ringfence_worker.detector.devices import choose_device
-from ringfence_worker.kafka import connect
-from ringfence_worker.kafka.topics import ensure_topics
 from ringfence_worker.loop import Worker
-from ringfence_worker.settings import Settings
-from ringfence_worker.store import Store
 
 NORMAL = "normal"
 PATIENCE_SECONDS = 60

@@ -8,11 +8,11 @@ import numpy as np
 import structlog
 
 from ringfence.demo import game
+from ringfence_core.kafka import Client
+from ringfence_core.kafka.topics import ensure_topics
 from ringfence_schemas import encode_event
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.records import Outgoing
-from ringfence_worker.kafka import Client
-from ringfence_worker.kafka.topics import ensure_topics
 
 log = structlog.get_logger()
 

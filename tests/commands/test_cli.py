@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import structlog
 
-from ringfence_worker.logs import configure_logging
+from ringfence_core.logs import configure_logging
 from tests.harness import RINGFENCE, run
 
 

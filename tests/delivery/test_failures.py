@@ -7,15 +7,15 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 from structlog.testing import capture_logs
 
+from ringfence_core.kafka import KafkaError
+from ringfence_core.kafka.embedded import embedded_broker
+from ringfence_core.kafka.interface import RefusedByKafkaError
+from ringfence_core.settings import Settings
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.records import Outgoing
 from ringfence_worker import pacing
 from ringfence_worker.health import Health
-from ringfence_worker.kafka import KafkaError
-from ringfence_worker.kafka.embedded import embedded_broker
-from ringfence_worker.kafka.interface import RefusedByKafkaError
 from ringfence_worker.metrics import Metrics
-from ringfence_worker.settings import Settings
 from tests import harness
 from tests.harness import Broker, Stream, events, until
 

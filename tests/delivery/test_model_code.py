@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from safetensors import SafetensorError
 
-from ringfence_worker.store import Store
-from ringfence_worker.store.files import StoreError
+from ringfence_core.store import Store
+from ringfence_core.store.files import StoreError
 
 
 class TouchesWhenUnpickled:

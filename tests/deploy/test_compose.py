@@ -16,11 +16,11 @@ import pytest
 import yaml
 
 from deploy.local_kafka import FRUGAL, KafkaUnavailableError, Node, jars
+from ringfence_core.kafka import Connection, connect
+from ringfence_core.kafka.reading import read_topic
+from ringfence_core.settings import Settings
 from ringfence_schemas import decode_alert
-from ringfence_worker.kafka import Connection, connect
-from ringfence_worker.kafka.reading import read_topic
 from ringfence_worker.metrics import Metrics
-from ringfence_worker.settings import Settings
 from tests.deploy.support import ROOT, container, free_ports, image_environment, output_of
 from tests.harness import until
 

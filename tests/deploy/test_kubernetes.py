@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from ringfence_worker.settings import Settings
+from ringfence_core.settings import Settings
 from tests.deploy.support import ROOT, container, output_of
 from tests.harness import events, until
 

@@ -91,11 +91,17 @@ def base(wheel, tmp_path_factory):
     return install(wheel.as_uri(), tmp_path_factory.mktemp("base"))
 
 
-def test_the_wheel_holds_four_typed_packages_and_the_demos_data(wheel):
+def test_the_wheel_holds_every_typed_package_and_the_demos_data(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     packages = {name.split("/")[0] for name in names if ".dist-info/" not in name}
-    assert packages == {"ringfence", "ringfence_schemas", "ringfence_trainer", "ringfence_worker"}
+    assert packages == {
+        "ringfence",
+        "ringfence_core",
+        "ringfence_schemas",
+        "ringfence_trainer",
+        "ringfence_worker",
+    }
     assert {"ringfence/demo/ones.npz", *(f"{each}/py.typed" for each in packages)} <= set(names)
 
 

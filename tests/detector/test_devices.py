@@ -6,9 +6,9 @@ import torch
 
 import ringfence
 from ringfence.demo import digits, game
+from ringfence_core.detector.calibration import Calibration
+from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_trainer import PRESETS
-from ringfence_worker.detector.calibration import Calibration
-from ringfence_worker.detector.inference import CPU, run_in_slices
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

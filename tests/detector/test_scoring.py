@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 
 import ringfence
 from ringfence.demo import game
-from ringfence_worker.detector.calibration import Calibration
+from ringfence_core.detector.calibration import Calibration
 
 ANY_ROWS = arrays(np.float32, st.tuples(st.integers(1, 40), st.just(len(game.FEATURES))))
 CROWD = game.players(3000, np.random.default_rng(2))

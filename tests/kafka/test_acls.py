@@ -13,8 +13,8 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from ringfence_worker.kafka.interface import RefusedByKafkaError
-from ringfence_worker.kafka.topics import ensure_topics
+from ringfence_core.kafka.interface import RefusedByKafkaError
+from ringfence_core.kafka.topics import ensure_topics
 from tests.harness import Broker, Stream, events, until
 
 PAGE = Path(__file__).parents[2] / "docs" / "security.md"

@@ -10,10 +10,10 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 from kafka import KafkaProducer
 from kafka.partitioner import murmur2
 
+from ringfence_core.kafka import Connection, KafkaError, confluent, connect, pure
+from ringfence_core.kafka.reading import read_topic
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing
-from ringfence_worker.kafka import Connection, KafkaError, confluent, connect, pure
-from ringfence_worker.kafka.reading import read_topic
 from tests.harness import until
 
 

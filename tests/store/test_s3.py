@@ -13,8 +13,8 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from ringfence_worker.store import Store
-from ringfence_worker.store.files import StoreError
+from ringfence_core.store import Store
+from ringfence_core.store.files import StoreError
 from tests.deploy.support import free_ports
 from tests.harness import Stream, events, run, until
 

@@ -7,8 +7,8 @@ import pytest
 
 import ringfence
 from ringfence import RingfenceError
-from ringfence_worker.store import Store
-from ringfence_worker.store.documents import Training
+from ringfence_core.store import Store
+from ringfence_core.store.documents import Training
 
 
 @pytest.mark.parametrize("location", ["models", "memory://bucket/models"])

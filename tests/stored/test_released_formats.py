@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ringfence_worker.store import Store
+from ringfence_core.store import Store
 from tests.harness import run
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))

@@ -6,11 +6,11 @@ import pytest
 
 import ringfence
 from ringfence.demo import game
+from ringfence_core.detector.calibration import Calibration
 from ringfence_schemas.batch import Batch, Refusal
 from ringfence_schemas.errors import Cause
 from ringfence_trainer.gate import Trial, judge
 from ringfence_trainer.sampling import take_sample
-from ringfence_worker.detector.calibration import Calibration
 
 
 def batch_of(rows, entities=None, refusals=()):

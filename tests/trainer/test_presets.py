@@ -7,11 +7,11 @@ import torch
 
 import ringfence
 from ringfence.demo import digits
+from ringfence_core.detector.blueprint import layer
 from ringfence_schemas.layout import Layout
 from ringfence_trainer import PRESETS
 from ringfence_trainer.fitting import Options, fit
 from ringfence_trainer.recipes.paper import PaperSVDD, Schedule
-from ringfence_worker.detector.blueprint import layer
 
 ONES = digits.handwritten_ones()
 ROWS = np.random.default_rng(0).normal(size=(1000, 6)).astype(np.float32)

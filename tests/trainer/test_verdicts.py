@@ -7,8 +7,8 @@ import pytest
 
 from ringfence.demo import game
 from ringfence.files.ban_list import read_ban_list
+from ringfence_core.store import Store
 from ringfence_schemas import encode_event
-from ringfence_worker.store import Store
 from tests.harness import events, run
 
 

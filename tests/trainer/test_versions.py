@@ -10,8 +10,8 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 import ringfence
+from ringfence_core.store import Store
 from ringfence_trainer.schedule import next_run
-from ringfence_worker.store import Store
 from tests.harness import RINGFENCE, events, run, until
 
 

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
+from ringfence_core.scoring import score_records
 from ringfence_schemas import encode_event
 from ringfence_worker import cooldown
-from ringfence_worker.scoring import score_records
 from tests.harness import events, records_of
 
 MINUTE = 60_000

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from deploy.local_kafka import java
-from ringfence_worker.store import Store
-from ringfence_worker.store.documents import Training
+from ringfence_core.store import Store
+from ringfence_core.store.documents import Training
 from tests.harness import events, until
 
 EVENTS = 20_000

@@ -8,9 +8,9 @@ hardly any from the normal rows that the current model kept. The normal tail is 
 import numpy as np
 import torch
 
+from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.inference import run_in_slices
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.detector.inference import run_in_slices
 
 SUSPECT_SHARE = 0.1
 NEIGHBOURS = 32

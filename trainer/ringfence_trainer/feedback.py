@@ -7,12 +7,12 @@ from typing import TypeVar
 import msgspec
 import structlog
 
+from ringfence_core.kafka import Client
+from ringfence_core.kafka.reading import read_topic
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record
 from ringfence_schemas.wire import decode_alert, decode_verdict
 from ringfence_trainer.verdicts import Casebook
-from ringfence_worker.kafka import Client
-from ringfence_worker.kafka.reading import read_topic
 
 log = structlog.get_logger()
 

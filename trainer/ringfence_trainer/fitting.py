@@ -9,6 +9,13 @@ import msgspec
 import numpy as np
 import torch
 
+from ringfence_core.detector import DEFAULT_ALERT_RATE
+from ringfence_core.detector.blueprint import Shape
+from ringfence_core.detector.calibration import Calibration
+from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.inference import CPU, run_in_slices
+from ringfence_core.detector.networks import Networks
+from ringfence_core.detector.profile import Profile
 from ringfence_schemas.batch import Mask, Matrix, mostly_missing
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -17,13 +24,6 @@ from ringfence_trainer.known import classifier_layers, lookalikes, train_classif
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
 from ringfence_trainer.soundness import unsoundness
-from ringfence_worker.detector import DEFAULT_ALERT_RATE
-from ringfence_worker.detector.blueprint import Shape
-from ringfence_worker.detector.calibration import Calibration
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.detector.inference import CPU, run_in_slices
-from ringfence_worker.detector.networks import Networks
-from ringfence_worker.detector.profile import Profile
 
 MIN_ROWS = 20
 HELD_OUT_SHARE = 0.2

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.profile import STUCK_BELOW
+from ringfence_core.store.documents import SOUNDNESS, Check
 from ringfence_schemas.batch import Matrix, rearranged
 from ringfence_trainer.sampling import Census, Sample
 from ringfence_trainer.soundness import unsoundness
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.detector.profile import STUCK_BELOW
-from ringfence_worker.store.documents import SOUNDNESS, Check
 
 NEWEST_ROWS = 1000
 RECALL_SLACK = 0.1

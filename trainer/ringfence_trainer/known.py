@@ -5,13 +5,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ringfence_core.detector.blueprint import Layer, layer
+from ringfence_core.detector.inference import CPU, run_in_slices
+from ringfence_core.detector.layers import build
+from ringfence_core.detector.scaling import RobustScaling
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_trainer.descent import Descent, draw, seeded, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
-from ringfence_worker.detector.blueprint import Layer, layer
-from ringfence_worker.detector.inference import CPU, run_in_slices
-from ringfence_worker.detector.layers import build
-from ringfence_worker.detector.scaling import RobustScaling
 
 STEPS = 400
 BATCH = 128

@@ -6,6 +6,10 @@ from datetime import UTC, datetime
 import numpy as np
 import structlog
 
+from ringfence_core.detector.detector import Detector
+from ringfence_core.store import Store
+from ringfence_core.store.documents import Pointer, Refit, Training
+from ringfence_core.store.files import StoreError
 from ringfence_schemas.batch import Matrix, rearranged
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -17,10 +21,6 @@ from ringfence_trainer.gate import Trial, judge
 from ringfence_trainer.known import lookalikes
 from ringfence_trainer.sampling import Census, Sample, take_sample
 from ringfence_trainer.verdicts import Casebook
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.store import Store
-from ringfence_worker.store.documents import Pointer, Refit, Training
-from ringfence_worker.store.files import StoreError
 
 log = structlog.get_logger()
 

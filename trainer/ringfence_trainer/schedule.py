@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import structlog
 
+from ringfence_core.store import Store
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.store import Store
 
 log = structlog.get_logger()
 

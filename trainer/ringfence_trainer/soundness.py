@@ -2,8 +2,8 @@
 
 import torch
 
+from ringfence_core.detector.networks import Networks
 from ringfence_schemas.batch import Matrix
-from ringfence_worker.detector.networks import Networks
 
 PROBES = 512
 # A share of the centre's squared length, or of 1 if that is more.

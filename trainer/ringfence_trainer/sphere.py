@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ringfence_worker.detector.networks import DeepSVDD
+from ringfence_core.detector.networks import DeepSVDD
 
 # A coordinate of the centre at zero could be reached by zero weights.
 LEAST_COORDINATE = 0.1

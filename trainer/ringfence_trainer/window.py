@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 from datetime import timedelta
 
+from ringfence_core.kafka import Client
+from ringfence_core.kafka.reading import read_topic
 from ringfence_schemas.records import Records
 from ringfence_schemas.sources import RecordSource
-from ringfence_worker.kafka import Client
-from ringfence_worker.kafka.reading import read_topic
 
 
 def topic_window(client: Client, topic: str, length: timedelta) -> RecordSource:

@@ -1,1 +1,1 @@
-"""The serving side: detector, model store and Kafka access, and the loop above them."""
+"""The worker: it scores the input topic, and publishes results and alerts."""

@@ -13,11 +13,11 @@ import msgspec
 import structlog
 from msgspec import Struct
 
+from ringfence_core.kafka import Client
+from ringfence_core.kafka.reading import read_topic
+from ringfence_core.settings import Settings
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Outgoing
-from ringfence_worker.kafka import Client
-from ringfence_worker.kafka.reading import read_topic
-from ringfence_worker.settings import Settings
 
 log = structlog.get_logger()
 

@@ -7,10 +7,10 @@ from itertools import compress
 import numpy as np
 import structlog
 
+from ringfence_core.detector.detector import Detector
+from ringfence_core.scoring import Scored
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.messages import Identifier
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.scoring import Scored
 
 log = structlog.get_logger()
 

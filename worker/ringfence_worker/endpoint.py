@@ -9,9 +9,9 @@ from http.server import ThreadingHTTPServer
 import structlog
 from prometheus_client import MetricsHandler
 
+from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
 from ringfence_worker.metrics import Metrics
-from ringfence_worker.settings import Settings
 
 log = structlog.get_logger()
 

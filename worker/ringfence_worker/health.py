@@ -10,9 +10,9 @@ from typing import Self
 
 import structlog
 
-from ringfence_worker.kafka import Client, Consumer, KafkaError
+from ringfence_core.kafka import Client, Consumer, KafkaError
+from ringfence_core.settings import Settings
 from ringfence_worker.metrics import Metrics
-from ringfence_worker.settings import Settings
 
 log = structlog.get_logger()
 

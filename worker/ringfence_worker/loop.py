@@ -5,19 +5,19 @@ import uuid
 
 import structlog
 
+from ringfence_core.kafka import KafkaError, connect
+from ringfence_core.kafka.interface import RefusedByKafkaError
+from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.scoring import score_records
+from ringfence_core.settings import Settings
 from ringfence_schemas.records import Records
 from ringfence_worker.cooldown import Cooldowns
 from ringfence_worker.drift import DriftMonitor
 from ringfence_worker.endpoint import serving
 from ringfence_worker.health import Health
-from ringfence_worker.kafka import KafkaError, connect
-from ringfence_worker.kafka.interface import RefusedByKafkaError
-from ringfence_worker.kafka.topics import ensure_topics
 from ringfence_worker.metrics import Metrics, Tally
 from ringfence_worker.outputs import Outputs
-from ringfence_worker.scoring import score_records
 from ringfence_worker.session import IDLE_SECONDS, Session
-from ringfence_worker.settings import Settings
 from ringfence_worker.watcher import ModelWatcher
 
 log = structlog.get_logger()

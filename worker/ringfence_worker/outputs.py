@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from ringfence_core.scoring import Scored
+from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.messages import Alert, Identifier
 from ringfence_schemas.records import Outgoing
-from ringfence_worker.scoring import Scored
-from ringfence_worker.settings import Settings
 
 RUN_EVENTS = 4096
 

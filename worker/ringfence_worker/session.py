@@ -10,11 +10,11 @@ from contextlib import ExitStack, closing
 
 import structlog
 
+from ringfence_core.kafka import Client, KafkaError
+from ringfence_core.settings import Settings
 from ringfence_schemas.records import Outgoing, Records
 from ringfence_worker.health import Health
-from ringfence_worker.kafka import Client, KafkaError
 from ringfence_worker.pacing import Pace
-from ringfence_worker.settings import Settings
 
 log = structlog.get_logger()
 

@@ -6,12 +6,12 @@ from typing import Self
 
 import structlog
 
+from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.devices import choose_device
+from ringfence_core.settings import Settings
+from ringfence_core.store import Store
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.detector.devices import choose_device
 from ringfence_worker.metrics import Metrics
-from ringfence_worker.settings import Settings
-from ringfence_worker.store import Store
 
 log = structlog.get_logger()
 

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ringfence_core.detector.blueprint import Shape
 from ringfence_schemas.errors import RingfenceError
 from ringfence_trainer import PRESETS
 from ringfence_trainer.recipes.images import ImageRecipe
@@ -9,7 +10,6 @@ from ringfence_trainer.recipes.paper import ConvAutoencoder, PaperSVDD
 from ringfence_trainer.recipes.recipe import Recipe
 from ringfence_trainer.recipes.reconstruction import BatchNormAutoencoder, ProfileAutoencoder
 from ringfence_trainer.recipes.tabular import TabularRecipe
-from ringfence_worker.detector.blueprint import Shape
 
 
 def recipe_for(preset: str, shape: Shape | None, rows: Tensor) -> Recipe:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ringfence_worker.detector.scaling import RobustScaling
+from ringfence_core.detector.scaling import RobustScaling
 
 WIDE = 256
 PROJECTED = 64

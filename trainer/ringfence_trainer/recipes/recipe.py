@@ -4,10 +4,10 @@ from typing import Protocol
 
 from torch import Tensor
 
+from ringfence_core.detector.blueprint import Blueprint, Layer, layer
+from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.descent import Descent
-from ringfence_worker.detector.blueprint import Blueprint, Layer, layer
-from ringfence_worker.detector.networks import Networks
 
 
 class Recipe(Protocol):

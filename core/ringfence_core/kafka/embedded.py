@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ringfence_core.kafka.interface import REQUEST_SECONDS
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.kafka.interface import REQUEST_SECONDS
 
 API_VERSION = "2.3"
 """kafka-python cannot work this broker's version out, and has to be told."""

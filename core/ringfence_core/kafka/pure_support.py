@@ -8,8 +8,8 @@ from typing import Self
 
 from kafka import errors
 
-from ringfence_worker.kafka.connection import Security
-from ringfence_worker.kafka.interface import KafkaError, RefusedByKafkaError
+from ringfence_core.kafka.connection import Security
+from ringfence_core.kafka.interface import KafkaError, RefusedByKafkaError
 
 PERMANENT = (
     errors.AuthorizationError,

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from ringfence_core.detector.calibration import Vector
 from ringfence_schemas.batch import Mask, Matrix, as_float32
-from ringfence_worker.detector.calibration import Vector
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 ROWS = 20_000

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from ringfence_core.detector.calibration import Array, Calibration
+from ringfence_core.detector.inference import Network, outputs_of, run_in_slices
+from ringfence_core.detector.networks import Networks
+from ringfence_core.detector.products import product
 from ringfence_schemas.batch import Matrix
-from ringfence_worker.detector.calibration import Array, Calibration
-from ringfence_worker.detector.inference import Network, outputs_of, run_in_slices
-from ringfence_worker.detector.networks import Networks
-from ringfence_worker.detector.products import product
 
 
 class Engine:

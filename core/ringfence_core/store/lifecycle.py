@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from ringfence_worker.store.files import StoreError
-from ringfence_worker.store.store import Store
+from ringfence_core.store.files import StoreError
+from ringfence_core.store.store import Store
 
 # A version that never served stays this long, to be looked at or promoted by hand.
 CANDIDATE_LIFE = timedelta(days=7)

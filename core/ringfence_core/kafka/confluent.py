@@ -13,16 +13,16 @@ from confluent_kafka import Message, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from ringfence_schemas.records import Outgoing, Records
-from ringfence_worker.kafka.confluent_support import doing, headers_of, is_permanent
-from ringfence_worker.kafka.connection import Connection
-from ringfence_worker.kafka.deadline import within
-from ringfence_worker.kafka.interface import (
+from ringfence_core.kafka.confluent_support import doing, headers_of, is_permanent
+from ringfence_core.kafka.connection import Connection
+from ringfence_core.kafka.deadline import within
+from ringfence_core.kafka.interface import (
     MAX_REQUEST_BYTES,
     METADATA_SECONDS,
     REQUEST_SECONDS,
     KafkaError,
 )
+from ringfence_schemas.records import Outgoing, Records
 
 log = logging.getLogger("librdkafka")
 

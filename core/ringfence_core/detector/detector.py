@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ringfence_core.detector import DeviceName
+from ringfence_core.detector.blueprint import Blueprint
+from ringfence_core.detector.calibration import Calibration, Curve, Vector
+from ringfence_core.detector.devices import choose_device
+from ringfence_core.detector.engine import Engine
+from ringfence_core.detector.inference import CPU
+from ringfence_core.detector.networks import Networks
+from ringfence_core.detector.profile import Profile
+from ringfence_core.detector.reasons import top_reasons
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
-from ringfence_worker.detector import DeviceName
-from ringfence_worker.detector.blueprint import Blueprint
-from ringfence_worker.detector.calibration import Calibration, Curve, Vector
-from ringfence_worker.detector.devices import choose_device
-from ringfence_worker.detector.engine import Engine
-from ringfence_worker.detector.inference import CPU
-from ringfence_worker.detector.networks import Networks
-from ringfence_worker.detector.profile import Profile
-from ringfence_worker.detector.reasons import top_reasons
 
 # Under this, launching a GPU's kernels should take longer than the CPU's whole work.
 SMALL_BATCH_VALUES = 2**14

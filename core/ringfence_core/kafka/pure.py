@@ -8,18 +8,18 @@ from typing import Any
 import kafka
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
-from ringfence_schemas.records import Outgoing, Records
-from ringfence_worker.kafka.connection import Connection, refuse_options
-from ringfence_worker.kafka.deadline import within
-from ringfence_worker.kafka.interface import (
+from ringfence_core.kafka.connection import Connection, refuse_options
+from ringfence_core.kafka.deadline import within
+from ringfence_core.kafka.interface import (
     MAX_REQUEST_BYTES,
     METADATA_SECONDS,
     REQUEST_SECONDS,
     KafkaError,
     RefusedByKafkaError,
 )
-from ringfence_worker.kafka.pure_patches import apply_patches
-from ringfence_worker.kafka.pure_support import BootstrapFailures, doing, security_config
+from ringfence_core.kafka.pure_patches import apply_patches
+from ringfence_core.kafka.pure_support import BootstrapFailures, doing, security_config
+from ringfence_schemas.records import Outgoing, Records
 
 REQUEST_MS = 1000 * REQUEST_SECONDS
 REBALANCED = (errors.CommitFailedError, errors.RebalanceInProgressError)

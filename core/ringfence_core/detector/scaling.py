@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from ringfence_worker.detector.blueprint import ScalingName
+from ringfence_core.detector.blueprint import ScalingName
 
 # Far past any real value once scaled, and small enough to be squared and summed in float32.
 EXTREME = 1e12

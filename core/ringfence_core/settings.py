@@ -17,9 +17,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from ringfence_schemas.wire import Format
-from ringfence_worker.detector import DEFAULT_ALERT_RATE, DeviceName
-from ringfence_worker.kafka.connection import (
+from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
+from ringfence_core.kafka.connection import (
     ClientName,
     Connection,
     Option,
@@ -27,6 +26,7 @@ from ringfence_worker.kafka.connection import (
     Security,
     SecurityProtocol,
 )
+from ringfence_schemas.wire import Format
 
 PREFIX = "RINGFENCE_"
 UNITS = ("seconds", "minutes", "hours", "days", "weeks")

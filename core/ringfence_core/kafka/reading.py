@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
+from ringfence_core.kafka.interface import Client, Consumer, KafkaError
 from ringfence_schemas.records import Records
-from ringfence_worker.kafka.interface import Client, Consumer, KafkaError
 
 CHUNK_RECORDS = 4096
 POLL_SECONDS = 0.2

@@ -8,7 +8,7 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka import Message
 
-from ringfence_worker.kafka.interface import KafkaError, RefusedByKafkaError
+from ringfence_core.kafka.interface import KafkaError, RefusedByKafkaError
 
 PERMANENT = {
     ck.KafkaError.CLUSTER_AUTHORIZATION_FAILED,

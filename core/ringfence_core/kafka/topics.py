@@ -3,7 +3,7 @@ from collections.abc import Iterable
 
 import structlog
 
-from ringfence_worker.kafka.interface import REQUEST_SECONDS, Client, KafkaError
+from ringfence_core.kafka.interface import REQUEST_SECONDS, Client, KafkaError
 
 log = structlog.get_logger()
 

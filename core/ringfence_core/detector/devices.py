@@ -1,7 +1,7 @@
 import torch
 
+from ringfence_core.detector import DeviceName
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.detector import DeviceName
 
 
 def choose_device(name: DeviceName) -> torch.device:

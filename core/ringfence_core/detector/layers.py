@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from ringfence_core.detector.blueprint import Layer
+from ringfence_core.detector.products import product
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.detector.blueprint import Layer
-from ringfence_worker.detector.products import product
 
 
 class Standardise(nn.Module):

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ringfence_core.detector.products import ROW_GROUP, row_group
+from ringfence_core.detector.staging import STAGED_VALUES, staging_for
 from ringfence_schemas.batch import Matrix
-from ringfence_worker.detector.products import ROW_GROUP, row_group
-from ringfence_worker.detector.staging import STAGED_VALUES, staging_for
 
 Network = Callable[[Tensor], Tensor]
 

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor, nn
 
+from ringfence_core.detector.blueprint import Blueprint
+from ringfence_core.detector.calibration import Array
+from ringfence_core.detector.combination import Combination
+from ringfence_core.detector.layers import build
+from ringfence_core.detector.projection import Projection, squared_length
+from ringfence_core.detector.scaling import SCALINGS
 from ringfence_schemas.batch import FLOAT32_MAX
-from ringfence_worker.detector.blueprint import Blueprint
-from ringfence_worker.detector.calibration import Array
-from ringfence_worker.detector.combination import Combination
-from ringfence_worker.detector.layers import build
-from ringfence_worker.detector.projection import Projection, squared_length
-from ringfence_worker.detector.scaling import SCALINGS
 
 
 class Autoencoder(nn.Module):

@@ -6,9 +6,9 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from ringfence_core.detector.blueprint import Blueprint
+from ringfence_core.store.files import StoreError
 from ringfence_schemas.messages import Verdict
-from ringfence_worker.detector.blueprint import Blueprint
-from ringfence_worker.store.files import StoreError
 
 FORMAT = 1
 SOUNDNESS = "soundness"

@@ -14,11 +14,8 @@ from os import PathLike, fspath
 import safetensors.numpy
 import safetensors.torch
 
-from ringfence_schemas.batch import Matrix
-from ringfence_schemas.layout import Layout
-from ringfence_schemas.messages import Verdict
-from ringfence_worker.detector.detector import Detector
-from ringfence_worker.store.documents import (
+from ringfence_core.detector.detector import Detector
+from ringfence_core.store.documents import (
     SOUNDNESS,
     AnyDocument,
     Document,
@@ -30,7 +27,10 @@ from ringfence_worker.store.documents import (
     Verdicts,
     parse,
 )
-from ringfence_worker.store.files import Files, StoreError
+from ringfence_core.store.files import Files, StoreError
+from ringfence_schemas.batch import Matrix
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.messages import Verdict
 
 POINTER = "current.json"
 LAST_REFIT = "last-refit.json"

@@ -1,0 +1,1 @@
+"""What the worker, the trainer and the commands share."""
