@@ -13,7 +13,7 @@ from ringfence_schemas.records import Record, Records
 from ringfence_schemas.sources import RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import RefusedError, refit
-from ringfence_worker.drift import DriftMonitor
+from ringfence_worker.state.drift import DriftMonitor
 
 BLOCK_ROWS = 5000
 

@@ -14,8 +14,8 @@ from ringfence_core.settings import Settings
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.records import Outgoing
 from ringfence_worker import pacing
-from ringfence_worker.health import Health
-from ringfence_worker.metrics import Metrics
+from ringfence_worker.monitoring.health import Health
+from ringfence_worker.monitoring.metrics import Metrics
 from tests import harness
 from tests.harness import Broker, Stream, events, until
 

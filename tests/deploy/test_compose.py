@@ -20,7 +20,7 @@ from ringfence_core.kafka import Connection, connect
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.settings import Settings
 from ringfence_schemas import decode_alert
-from ringfence_worker.metrics import Metrics
+from ringfence_worker.monitoring.metrics import Metrics
 from tests.deploy.support import ROOT, container, free_ports, image_environment, output_of
 from tests.harness import until
 

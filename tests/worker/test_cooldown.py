@@ -4,7 +4,7 @@ import pytest
 
 from ringfence_core.scoring import score_records
 from ringfence_schemas import encode_event
-from ringfence_worker import cooldown
+from ringfence_worker.state import cooldowns as cooldown
 from tests.harness import events, records_of
 
 MINUTE = 60_000

@@ -5,7 +5,7 @@ from structlog.testing import capture_logs
 from ringfence.demo import game
 from ringfence_core.scoring import score_records
 from ringfence_schemas import encode_block
-from ringfence_worker.drift import DriftMonitor
+from ringfence_worker.state.drift import DriftMonitor
 from tests.harness import events, records_of
 
 PACE = game.FEATURES.index("actions_per_minute")

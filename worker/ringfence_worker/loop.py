@@ -11,14 +11,14 @@ from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.scoring import score_records
 from ringfence_core.settings import Settings
 from ringfence_schemas.records import Records
-from ringfence_worker.cooldown import Cooldowns
-from ringfence_worker.drift import DriftMonitor
-from ringfence_worker.endpoint import serving
-from ringfence_worker.health import Health
-from ringfence_worker.metrics import Metrics, Tally
+from ringfence_worker.model_watcher import ModelWatcher
+from ringfence_worker.monitoring.endpoint import serving
+from ringfence_worker.monitoring.health import Health
+from ringfence_worker.monitoring.metrics import Metrics, Tally
 from ringfence_worker.outputs import Outputs
 from ringfence_worker.session import IDLE_SECONDS, Session
-from ringfence_worker.watcher import ModelWatcher
+from ringfence_worker.state.cooldowns import Cooldowns
+from ringfence_worker.state.drift import DriftMonitor
 
 log = structlog.get_logger()
 

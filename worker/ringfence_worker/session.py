@@ -13,7 +13,7 @@ import structlog
 from ringfence_core.kafka import Client, KafkaError
 from ringfence_core.settings import Settings
 from ringfence_schemas.records import Outgoing, Records
-from ringfence_worker.health import Health
+from ringfence_worker.monitoring.health import Health
 from ringfence_worker.pacing import Pace
 
 log = structlog.get_logger()

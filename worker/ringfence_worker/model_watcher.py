@@ -11,7 +11,7 @@ from ringfence_core.detector.devices import choose_device
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.metrics import Metrics
+from ringfence_worker.monitoring.metrics import Metrics
 
 log = structlog.get_logger()
 

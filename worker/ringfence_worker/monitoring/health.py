@@ -12,7 +12,7 @@ import structlog
 
 from ringfence_core.kafka import Client, Consumer, KafkaError
 from ringfence_core.settings import Settings
-from ringfence_worker.metrics import Metrics
+from ringfence_worker.monitoring.metrics import Metrics
 
 log = structlog.get_logger()
 

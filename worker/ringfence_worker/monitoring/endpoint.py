@@ -11,7 +11,7 @@ from prometheus_client import MetricsHandler
 
 from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.metrics import Metrics
+from ringfence_worker.monitoring.metrics import Metrics
 
 log = structlog.get_logger()
 

@@ -1,0 +1,1 @@
+"""How a worker is doing: metrics, health checks, and the endpoint that serves them."""

@@ -1,0 +1,1 @@
+"""What a worker remembers from one batch to the next."""
