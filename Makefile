@@ -35,8 +35,8 @@ gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),install)
 	$(GPU_PYTHON) -m benchmarks.detector gpu
 
 generate: install
-	$(BIN)/python -m schemas.generate
-	$(BIN)/python -m docs.generate
+	$(BIN)/python -m scripts.generate_schemas
+	$(BIN)/python -m scripts.generate_settings_page
 
 # torch pins its own CUDA packages, and which they are depends on the platform.
 pins:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ringfence.arguments import build_parser
+from ringfence.cli.arguments import build_parser
 from tests.harness import run, until
 
 ROOT = Path(__file__).parents[1]

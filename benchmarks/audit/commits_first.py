@@ -13,5 +13,5 @@ class CommitsFirst(Worker):
 
 
 if __name__ == "__main__":
-    with patch("ringfence.commands.worker.Worker", CommitsFirst):
+    with patch("ringfence.cli.commands.worker.Worker", CommitsFirst):
         cli.main()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringfence.cases import Case, Cases
+from ringfence.alert_groups import Case, Cases
 from ringfence.evaluation import Numbers
 from ringfence.files import EventFile
 from ringfence_core.detector.detector import Detector

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ringfence.cli.replaying import at_speed
 from ringfence.files.recording import read_recording
-from ringfence.publishing import at_speed
 from ringfence_schemas import encode_event
 from ringfence_schemas.records import Record, Records
 from tests.harness import events, until

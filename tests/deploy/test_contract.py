@@ -7,13 +7,13 @@ import msgpack
 import pytest
 from jsonschema import Draft7Validator
 
-from docs import generate as settings_page
 from ringfence_schemas import encode_block
 from ringfence_schemas.envelope import open_envelope
 from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.records import REPLAY_HEADER
 from ringfence_schemas.wire import decode_verdict
-from schemas import generate as contract
+from scripts import generate_schemas as contract
+from scripts import generate_settings_page as settings_page
 from tests.harness import events, records_of
 
 ASYNCAPI = json.loads((contract.FOLDER / "asyncapi.json").read_text())

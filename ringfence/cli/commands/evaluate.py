@@ -3,11 +3,11 @@ from typing import Any
 
 import numpy as np
 
+from ringfence.cli.file_scoring import load_model, report_refusals
 from ringfence.display import print_table
 from ringfence.evaluation import Numbers, Ranking
 from ringfence.evaluation import baselines as classical_detectors
 from ringfence.files import Columns, EventFile, open_file
-from ringfence.offline import load_model, report_refusals
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store

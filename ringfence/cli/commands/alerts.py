@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from ringfence.cases import Case, Cases
+from ringfence.alert_groups import Case, Cases
+from ringfence.cli.csv_output import write_rows
 from ringfence.display import clock, describe, describe_reason, marks, print_table
-from ringfence.export import write_rows
 from ringfence.topics import feedback_of
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.settings import Settings

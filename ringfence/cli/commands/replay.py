@@ -2,8 +2,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+from ringfence.cli.replaying import at_rate, at_speed, replay
 from ringfence.files import Columns, open_file
-from ringfence.publishing import at_rate, at_speed, replay
 from ringfence_core.kafka import connect
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store

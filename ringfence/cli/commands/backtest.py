@@ -7,9 +7,9 @@ import msgspec
 
 from ringfence.backtest.outcome import Outcome, run_model
 from ringfence.backtest.report import render
+from ringfence.cli.file_scoring import load_model
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import read_ban_list
-from ringfence.offline import load_model
 from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
 

@@ -4,9 +4,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ringfence.export import as_text, write_csv
+from ringfence.cli.csv_output import as_text, write_csv
+from ringfence.cli.file_scoring import in_file_order, load_model
 from ringfence.files import Columns, open_file
-from ringfence.offline import in_file_order, load_model
 from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Batch
 

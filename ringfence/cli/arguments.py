@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ringfence import values
+from ringfence.cli import argument_types
 from ringfence_core.settings import PREFIX, Settings
 from ringfence_schemas.errors import Cause
 from ringfence_trainer import PRESETS
@@ -57,7 +57,7 @@ def _demo(add: AddCommand) -> None:
     command.add_argument(
         "--traffic-only", action="store_true", help="only feed the input topic, until stopped"
     )
-    command.add_argument("--seed", type=values.natural, default=0)
+    command.add_argument("--seed", type=argument_types.natural, default=0)
 
 
 def _worker(add: AddCommand) -> None:
@@ -74,8 +74,10 @@ def _train(add: AddCommand) -> None:
     command = add("train", "fit a model to the input topic's recent window, or to a file", shown)
     command.add_argument("--from", dest="file", type=Path, help=FILE_KINDS)
     command.add_argument("--preset", choices=PRESETS, help="by default, the current model's")
-    command.add_argument("--shape", type=values.shape, help="the rows are images, such as 1,28,28")
-    command.add_argument("--seed", type=values.natural, default=0)
+    command.add_argument(
+        "--shape", type=argument_types.shape, help="the rows are images, such as 1,28,28"
+    )
+    command.add_argument("--seed", type=argument_types.natural, default=0)
     command.add_argument("--include-replayed", action="store_true", help="train on replays too")
     _add_columns(command)
 
@@ -116,7 +118,7 @@ def _evaluate(add: AddCommand) -> None:
         action="store_true",
         help="train on half of the file's normal rows, as is done when the store is empty",
     )
-    command.add_argument("--seed", type=values.natural, default=0)
+    command.add_argument("--seed", type=argument_types.natural, default=0)
 
 
 def _score(add: AddCommand) -> None:
@@ -132,7 +134,9 @@ def _record(add: AddCommand) -> None:
     command.add_argument("file", type=Path, help="the recording to create")
     command.add_argument("--topic", help="by default, the input topic")
     _add_time_range(command)
-    command.add_argument("--count", type=values.natural, help="stop after this many records")
+    command.add_argument(
+        "--count", type=argument_types.natural, help="stop after this many records"
+    )
     command.add_argument("--follow", action="store_true", help="go on with new records")
 
 
@@ -140,9 +144,11 @@ def _replay(add: AddCommand) -> None:
     command = add("replay", "publish a file to the input topic", [*KAFKA, "input_topic"])
     command.add_argument("file", type=Path, help=FILE_KINDS)
     pace = command.add_mutually_exclusive_group()
-    pace.add_argument("--rate", type=values.positive, help="records a second (default: flat out)")
     pace.add_argument(
-        "--speed", type=values.positive, help="1 is the original pace, 10 ten times it"
+        "--rate", type=argument_types.positive, help="records a second (default: flat out)"
+    )
+    pace.add_argument(
+        "--speed", type=argument_types.positive, help="1 is the original pace, 10 ten times it"
     )
     _add_columns(command)
 
@@ -176,7 +182,7 @@ def _backtest(add: AddCommand) -> None:
     command.add_argument("--report", default="backtest.html", help="default: %(default)s", **file)
     command.add_argument("--alerts", help="also write the alerts, as JSON Lines", **file)
     command.add_argument("--banned", help="a list of the anomalous entities, as labels", **file)
-    limit: dict[str, Any] = {"type": values.share, "metavar": "SHARE"}
+    limit: dict[str, Any] = {"type": argument_types.share, "metavar": "SHARE"}
     command.add_argument("--min-recall", help="exit with 4 under this", **limit)
     command.add_argument("--max-alert-rate", help="exit with 4 if more events alert", **limit)
 
@@ -197,8 +203,8 @@ def _add_file_and_model(command: ArgumentParser) -> None:
 
 def _add_time_range(command: ArgumentParser) -> None:
     forms = "a time (2027-01-31T18:00, UTC by default) or an age (15m, 24h)"
-    command.add_argument("--since", type=values.moment, default=0, help=forms)
-    command.add_argument("--until", type=values.moment, help="a time or an age")
+    command.add_argument("--since", type=argument_types.moment, default=0, help=forms)
+    command.add_argument("--until", type=argument_types.moment, help="a time or an age")
 
 
 def _add_columns(command: ArgumentParser) -> None:

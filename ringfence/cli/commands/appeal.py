@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
+from ringfence.cli.file_scoring import load_model
 from ringfence.display import describe, describe_reason, print_table
 from ringfence.files.json_lines import read_events
-from ringfence.offline import load_model
 from ringfence.topics import feedback_of
 from ringfence_core.scoring import score_records
 from ringfence_core.settings import Settings

@@ -24,7 +24,7 @@ from ringfence_schemas.wire import Format
 
 Schema = dict[str, Any]
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).parents[1] / "schemas"
 BIN = {"type": "string", "contentEncoding": "base64"}
 """How msgspec describes bytes."""
 TEXT = {"type": "string"}

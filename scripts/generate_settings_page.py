@@ -24,7 +24,7 @@ A duration is a number and a unit, such as `90s`, `15m`, `24h` or `7d`.
 
 def files() -> dict[Path, str]:
     rows = [_row(name, field) for name, field in Settings.model_fields.items()]
-    return {Path(__file__).with_name("settings.md"): INTRODUCTION + "".join(rows)}
+    return {Path(__file__).parents[1] / "docs" / "settings.md": INTRODUCTION + "".join(rows)}
 
 
 def _row(name: str, field: FieldInfo) -> str:

@@ -12,7 +12,7 @@ import structlog
 from dotenv import dotenv_values
 from pydantic import ValidationError
 
-from ringfence.arguments import build_parser
+from ringfence.cli.arguments import build_parser
 from ringfence_core.logs import configure_logging
 from ringfence_core.settings import PREFIX, Settings
 from ringfence_schemas.errors import RingfenceError
@@ -33,7 +33,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = _settings(flags)
         configure_logging(settings.log_level)
         # Imported only now: what a command does not use, such as torch, is never loaded.
-        import_module(f"ringfence.commands.{command.replace('-', '_')}").run(settings, **options)
+        import_module(f"ringfence.cli.commands.{command.replace('-', '_')}").run(
+            settings, **options
+        )
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
