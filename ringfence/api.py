@@ -12,9 +12,9 @@ from ringfence.files.arrays import frame_grid
 from ringfence.files.columns import Columns
 from ringfence.files.table import Table
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
-from ringfence_core.detector import detector as core
-from ringfence_core.detector.detector import Scores
+from ringfence_core.detector import model as core
 from ringfence_core.detector.devices import choose_device
+from ringfence_core.detector.model import Scores
 from ringfence_core.store import Store
 from ringfence_core.store.documents import Training
 from ringfence_schemas.batch import Matrix, as_float32

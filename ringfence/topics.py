@@ -1,6 +1,6 @@
 from ringfence_core.kafka import connect
 from ringfence_core.settings import Settings
-from ringfence_trainer.feedback import Feedback
+from ringfence_core.verdicts.feedback import Feedback
 
 
 def feedback_of(settings: Settings) -> Feedback:

@@ -5,9 +5,9 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ringfence_core.detector.detector import Detector, Scores
+from ringfence_core.detector.model import Detector, Scores
 from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask, as_features
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
 from ringfence_schemas.records import Records
 

@@ -9,7 +9,7 @@ import numpy as np
 from ringfence.alert_groups import Case, Cases
 from ringfence.evaluation import Numbers
 from ringfence.files import EventFile
-from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.model import Detector
 from ringfence_core.scoring import Scored, score_records
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError

@@ -7,7 +7,7 @@ import jinja2
 from ringfence import display
 from ringfence.backtest.charts import Outcomes, charts, image_triple
 from ringfence.backtest.outcome import Outcome
-from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.model import Detector
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.messages import Alert
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import pyarrow as pa
 import structlog
 
-from ringfence_core.detector.detector import Detector
 from ringfence_core.detector.devices import limit_threads
+from ringfence_core.detector.model import Detector
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store
 from ringfence_schemas.batch import Batch

@@ -12,7 +12,7 @@ import msgpack
 
 from ringfence_core.kafka import Client
 from ringfence_core.kafka.topics import ensure_topics
-from ringfence_schemas.envelope import open_envelope
+from ringfence_schemas.decoding.envelope import open_envelope
 from ringfence_schemas.errors import BadRecordError, RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Record, Records
 

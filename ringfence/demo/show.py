@@ -14,6 +14,7 @@ from ringfence.topics import feedback_of
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store
 from ringfence_schemas import encode_event
@@ -22,7 +23,6 @@ from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
-from ringfence_trainer.window import topic_window
 from ringfence_worker.loop import Worker
 
 NORMAL = "normal"

@@ -9,7 +9,7 @@ import numpy as np
 from ringfence.files import cells
 from ringfence.files.columns import Columns
 from ringfence_schemas.batch import Batch, Mask
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ringfence_schemas.batch import Batch, Matrix
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.decoding.survey import Survey
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records
-from ringfence_schemas.survey import Survey
 
 
 class EventSource(Protocol):

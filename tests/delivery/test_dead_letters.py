@@ -8,7 +8,7 @@ import pytest
 
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.dead_letters import dead_letters
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.records import REPLAY_HEADER

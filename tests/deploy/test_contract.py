@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from ringfence_schemas import encode_block
-from ringfence_schemas.envelope import open_envelope
+from ringfence_schemas.decoding.envelope import open_envelope
 from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.records import REPLAY_HEADER
 from ringfence_schemas.wire import decode_verdict

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 from kafka import KafkaProducer
 from kafka.partitioner import murmur2
 
-from ringfence_core.kafka import Connection, KafkaError, confluent, connect, pure
+from ringfence_core.kafka import Connection, KafkaError, confluent, connect, kafka_python
 from ringfence_core.kafka.reading import read_topic
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing
@@ -134,7 +134,7 @@ def test_a_header_name_that_is_not_utf8_stops_nothing(stream):
 
 @pytest.mark.usefixtures("real_kafka")
 def test_a_new_partition_is_read_even_if_the_rejoin_outlasts_a_poll(stream, monkeypatch):
-    for module in (confluent, pure):
+    for module in (confluent, kafka_python):
         monkeypatch.setattr(module, "METADATA_SECONDS", 1)
     topic, config = (
         stream.settings.input_topic,

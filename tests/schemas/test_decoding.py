@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from ringfence_schemas import encode_block, encode_event
-from ringfence_schemas.alike import AlikeReader
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.dead_letters import dead_letters
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.decoding.survey import Survey
+from ringfence_schemas.decoding.vectorised import AlikeReader
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
-from ringfence_schemas.survey import Survey
 from tests.harness import records_of
 
 NAMES = ["a", "b", "c"]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ringfence_schemas import encode_block, encode_event
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import (
     MAX_BLOCK_ROWS,
@@ -24,7 +24,7 @@ from tests.harness import records_of
 CAPPED_DECODER = """
 import resource, sys
 from pathlib import Path
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Record, Records
 

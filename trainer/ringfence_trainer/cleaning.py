@@ -8,8 +8,8 @@ hardly any from the normal rows that the current model kept. The normal tail is 
 import numpy as np
 import torch
 
-from ringfence_core.detector.detector import Detector
 from ringfence_core.detector.inference import run_in_slices
+from ringfence_core.detector.model import Detector
 from ringfence_schemas.batch import Mask, Matrix
 
 SUSPECT_SHARE = 0.1

@@ -12,15 +12,15 @@ import torch
 from ringfence_core.detector import DEFAULT_ALERT_RATE
 from ringfence_core.detector.blueprint import Shape
 from ringfence_core.detector.calibration import Calibration
-from ringfence_core.detector.detector import Detector
 from ringfence_core.detector.inference import CPU, run_in_slices
+from ringfence_core.detector.model import Detector
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
 from ringfence_schemas.batch import Mask, Matrix, mostly_missing
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.descent import Descent, seeded
-from ringfence_trainer.known import classifier_layers, lookalikes, train_classifier
+from ringfence_trainer.known_anomalies import classifier_layers, lookalikes, train_classifier
+from ringfence_trainer.optimisation import Descent, seeded
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
 from ringfence_trainer.soundness import unsoundness

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.model import Detector
 from ringfence_core.detector.profile import STUCK_BELOW
 from ringfence_core.store.documents import SOUNDNESS, Check
 from ringfence_schemas.batch import Matrix, rearranged

@@ -6,21 +6,21 @@ from datetime import UTC, datetime
 import numpy as np
 import structlog
 
-from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.model import Detector
 from ringfence_core.store import Store
 from ringfence_core.store.documents import Pointer, Refit, Training
 from ringfence_core.store.files import StoreError
+from ringfence_core.verdicts.feedback import Feedback
+from ringfence_core.verdicts.ledger import Casebook
 from ringfence_schemas.batch import Matrix, rearranged
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.sources import EventSource
 from ringfence_trainer.cleaning import new_crowds
-from ringfence_trainer.feedback import Feedback
 from ringfence_trainer.fitting import Options, TooLittleDataError, fit_split
 from ringfence_trainer.gate import Trial, judge
-from ringfence_trainer.known import lookalikes
+from ringfence_trainer.known_anomalies import lookalikes
 from ringfence_trainer.sampling import Census, Sample, take_sample
-from ringfence_trainer.verdicts import Casebook
 
 log = structlog.get_logger()
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import structlog
 
-from ringfence_core.detector.detector import Detector
 from ringfence_core.detector.devices import choose_device
+from ringfence_core.detector.model import Detector
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store
 from ringfence_schemas.errors import RingfenceError

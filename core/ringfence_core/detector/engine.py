@@ -10,8 +10,8 @@ from torch import nn
 
 from ringfence_core.detector.calibration import Array, Calibration
 from ringfence_core.detector.inference import Network, outputs_of, run_in_slices
+from ringfence_core.detector.matmul import product
 from ringfence_core.detector.networks import Networks
-from ringfence_core.detector.products import product
 from ringfence_schemas.batch import Matrix
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ringfence_core.detector.products import ROW_GROUP, row_group
+from ringfence_core.detector.matmul import ROW_GROUP, row_group
 from ringfence_core.detector.staging import STAGED_VALUES, staging_for
 from ringfence_schemas.batch import Matrix
 

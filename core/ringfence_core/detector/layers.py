@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ringfence_core.detector.blueprint import Layer
-from ringfence_core.detector.products import product
+from ringfence_core.detector.matmul import product
 from ringfence_schemas.errors import RingfenceError
 
 

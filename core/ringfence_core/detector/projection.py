@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ringfence_core.detector.products import steady_product
+from ringfence_core.detector.matmul import steady_product
 
 # Where the axes explain a row whole, the rest would be mere rounding.
 EXPLAINED_AT_MOST = 0.999

@@ -17,6 +17,6 @@ def connect(connection: Connection) -> Client:
         return ConfluentClient(connection)
     if connection.client == "confluent":
         raise RingfenceError.missing_extra("the confluent client", "fast")
-    from ringfence_core.kafka.pure import PureClient
+    from ringfence_core.kafka.kafka_python import PureClient
 
     return PureClient(connection)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from ringfence_core.store.files import StoreError
-from ringfence_core.store.store import Store
+from ringfence_core.store.models import Store
 
 # A version that never served stays this long, to be looked at or promoted by hand.
 CANDIDATE_LIFE = timedelta(days=7)

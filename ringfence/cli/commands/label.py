@@ -10,14 +10,14 @@ from ringfence.files.ban_list import read_ban_list
 from ringfence.files.table import Table
 from ringfence.topics import feedback_of
 from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store
+from ringfence_core.verdicts.ledger import Casebook
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Label, Verdict
 from ringfence_schemas.records import Outgoing
 from ringfence_schemas.sources import EventSource
-from ringfence_trainer.verdicts import Casebook
-from ringfence_trainer.window import skip_replays, topic_window
 
 
 def run(

@@ -6,7 +6,7 @@ import pyarrow as pa
 from ringfence.cli.csv_output import as_text, write_csv
 from ringfence.cli.file_scoring import in_file_order, load_model
 from ringfence.files import Columns, open_file
-from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.model import Detector
 from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Batch
 

@@ -10,13 +10,13 @@ from ringfence.files.table import Table
 from ringfence.topics import feedback_of
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.kafka import connect
+from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.store import Store
 from ringfence_schemas.sources import EventSource, RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
 from ringfence_trainer.schedule import run_nightly
-from ringfence_trainer.window import skip_replays, topic_window
 
 log = structlog.get_logger()
 

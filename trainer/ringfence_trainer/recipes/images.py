@@ -11,9 +11,9 @@ from ringfence_core.detector.blueprint import Blueprint, Shape, layer
 from ringfence_core.detector.layers import Standardise, build
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.descent import Descent, draw, trimmed_mean
+from ringfence_trainer.hypersphere import fix_centre, whiten
+from ringfence_trainer.optimisation import Descent, draw, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
-from ringfence_trainer.sphere import fix_centre, whiten
 
 HIDDEN = 192
 SPHERE_HIDDEN = 128

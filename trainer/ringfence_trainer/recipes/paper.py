@@ -14,9 +14,9 @@ from ringfence_core.detector.layers import build
 from ringfence_core.detector.networks import DeepSVDD, Networks
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.descent import Descent, take_step
+from ringfence_trainer.hypersphere import fix_centre
+from ringfence_trainer.optimisation import Descent, take_step
 from ringfence_trainer.recipes.recipe import dense
-from ringfence_trainer.sphere import fix_centre
 
 BATCH = 200
 WEIGHT_DECAY = 1e-6

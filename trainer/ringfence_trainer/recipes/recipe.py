@@ -7,7 +7,7 @@ from torch import Tensor
 from ringfence_core.detector.blueprint import Blueprint, Layer, layer
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.descent import Descent
+from ringfence_trainer.optimisation import Descent
 
 
 class Recipe(Protocol):

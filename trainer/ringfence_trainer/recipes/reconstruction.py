@@ -9,7 +9,7 @@ from torch.nn import functional
 from ringfence_core.detector.blueprint import Blueprint, Shape, layer
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.descent import Descent, take_step
+from ringfence_trainer.optimisation import Descent, take_step
 from ringfence_trainer.recipes.recipe import dense
 
 

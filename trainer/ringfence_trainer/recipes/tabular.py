@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from ringfence_core.detector.blueprint import Blueprint, layer
 from ringfence_core.detector.networks import Autoencoder, DeepSVDD, Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.descent import Descent, draw
+from ringfence_trainer.hypersphere import fix_centre, whiten
+from ringfence_trainer.optimisation import Descent, draw
 from ringfence_trainer.recipes.factors import projected_width
 from ringfence_trainer.recipes.recipe import dense
-from ringfence_trainer.sphere import fix_centre, whiten
 
 HIDDEN = 96
 AXES = 16

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 import structlog
 
-from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.model import Detector
 from ringfence_core.scoring import Scored
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.messages import Identifier

@@ -2,8 +2,13 @@
 
 from collections import Counter
 
-from ringfence_schemas.blocks import column_lengths
-from ringfence_schemas.envelope import CheckedEnvelope, Envelope, named_numbers, open_envelope
+from ringfence_schemas.decoding.blocks import column_lengths
+from ringfence_schemas.decoding.envelope import (
+    CheckedEnvelope,
+    Envelope,
+    named_numbers,
+    open_envelope,
+)
 from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_WIDTH

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from ringfence_schemas.batch import Batch, Matrix, Refusal, rearranged
-from ringfence_schemas.envelope import CheckedEnvelope, Envelope
+from ringfence_schemas.decoding.envelope import CheckedEnvelope, Envelope
 from ringfence_schemas.errors import BadRecordError, Cause, RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_BLOCK_ROWS

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
-from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Alert, Label, Verdict, alert_subject, entity_subject
 from ringfence_schemas.producer import encode_event

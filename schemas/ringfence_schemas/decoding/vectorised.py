@@ -14,8 +14,14 @@ import numpy as np
 import simdjson
 
 from ringfence_schemas.batch import Matrix, as_float32
+from ringfence_schemas.decoding.simple_events import (
+    BRACE,
+    PlainEvent,
+    binary_row,
+    json_reader,
+    msgpack_reader,
+)
 from ringfence_schemas.limits import MAX_JSON_BYTES
-from ringfence_schemas.plain import BRACE, PlainEvent, binary_row, json_reader, msgpack_reader
 
 # Enough to share the cost of each call, and few enough that an odd event spoils little.
 RUN_EVENTS, RUN_VALUES = 256, 2**14

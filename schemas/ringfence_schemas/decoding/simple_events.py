@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from ringfence_schemas.envelope import JsonIdentifier
+from ringfence_schemas.decoding.envelope import JsonIdentifier
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES
 from ringfence_schemas.messages import Identifier, Timestamp

@@ -9,10 +9,10 @@ import structlog
 
 from ringfence_core.kafka import Client
 from ringfence_core.kafka.reading import read_topic
+from ringfence_core.verdicts.ledger import Casebook
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record
 from ringfence_schemas.wire import decode_alert, decode_verdict
-from ringfence_trainer.verdicts import Casebook
 
 log = structlog.get_logger()
 

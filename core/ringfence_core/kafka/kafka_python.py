@@ -17,8 +17,8 @@ from ringfence_core.kafka.interface import (
     KafkaError,
     RefusedByKafkaError,
 )
-from ringfence_core.kafka.pure_patches import apply_patches
-from ringfence_core.kafka.pure_support import BootstrapFailures, doing, security_config
+from ringfence_core.kafka.kafka_python_patches import apply_patches
+from ringfence_core.kafka.kafka_python_support import BootstrapFailures, doing, security_config
 from ringfence_schemas.records import Outgoing, Records
 
 REQUEST_MS = 1000 * REQUEST_SECONDS

@@ -10,7 +10,7 @@ from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.layers import build
 from ringfence_core.detector.scaling import RobustScaling
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_trainer.descent import Descent, draw, seeded, trimmed_mean
+from ringfence_trainer.optimisation import Descent, draw, seeded, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 
 STEPS = 400

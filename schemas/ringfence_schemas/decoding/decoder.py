@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ringfence_schemas.alike import alike_reader
 from ringfence_schemas.batch import Batch, Refusal, as_float32
-from ringfence_schemas.blocks import is_block, need_names, read_block
-from ringfence_schemas.envelope import named_numbers, open_envelope
+from ringfence_schemas.decoding.blocks import is_block, need_names, read_block
+from ringfence_schemas.decoding.envelope import named_numbers, open_envelope
+from ringfence_schemas.decoding.simple_events import MISFITS, PlainEvent, plain_reader
+from ringfence_schemas.decoding.vectorised import alike_reader
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_TEXT_LENGTH
-from ringfence_schemas.plain import MISFITS, PlainEvent, plain_reader
 from ringfence_schemas.records import Records
 
 

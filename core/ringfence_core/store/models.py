@@ -14,7 +14,7 @@ from os import PathLike, fspath
 import safetensors.numpy
 import safetensors.torch
 
-from ringfence_core.detector.detector import Detector
+from ringfence_core.detector.model import Detector
 from ringfence_core.store.documents import (
     SOUNDNESS,
     AnyDocument,

@@ -1,0 +1,1 @@
+"""Analysts' verdicts. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Records to events, with a module for each wire format."""
