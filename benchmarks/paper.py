@@ -24,7 +24,7 @@ class SharedPretraining(PaperSVDD):
 
     encoder: torch.nn.Module | None = None
 
-    def pretrain(self, svdd, x, descent):
+    def pretrain(self, svdd, x, loop):
         svdd.network.load_state_dict(self.encoder.state_dict())
         svdd.network.to(memory_format=torch.channels_last).eval()
 

@@ -12,10 +12,9 @@ from ringfence.files.arrays import frame_grid
 from ringfence.files.columns import Columns
 from ringfence.files.table import Table
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
-from ringfence_core.detector import model as core
 from ringfence_core.detector.devices import choose_device
-from ringfence_core.detector.model import Scores
-from ringfence_core.store import Store
+from ringfence_core.detector.model import Model, Scores
+from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
 from ringfence_schemas.batch import Matrix, as_float32
 from ringfence_schemas.errors import RingfenceError
@@ -32,7 +31,7 @@ Rows = Any
 class Detector:
     """A fitted model. It gives the scores that a worker would give."""
 
-    def __init__(self, model: core.Detector) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
 
     @property
@@ -65,7 +64,7 @@ class Detector:
 
     def save(self, store: str | PathLike[str]) -> str:
         """Make this the store's current model, and return its version."""
-        target = Store(store)
+        target = ModelStore(store)
         target.promote(target.add(self.model, Training("Python")))
         return self.model.version
 
@@ -102,7 +101,7 @@ def load(
     device: DeviceName = "auto",
 ) -> Detector:
     """A stored detector: by default the current one, at the alert rate it was trained with."""
-    model = Store(store).load(version).to(device)
+    model = ModelStore(store).load(version).to(device)
     if alert_rate is not None:
         model.alert_rate = _checked(alert_rate)
     return Detector(model)

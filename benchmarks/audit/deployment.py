@@ -16,7 +16,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.audit import checker
 from benchmarks.audit.feed import Feed
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
 
 ROOT = Path(__file__).parents[2]
@@ -76,7 +76,7 @@ class Deployment(ExitStack):
         self.random = random.Random(seed)
         self.admin = AdminClient(config)
         self.feed = Feed(servers, self.names.input_topic, rate, seed)
-        self.store = Store(folder / name / "models")
+        self.store = ModelStore(folder / name / "models")
         self.workers: list[WorkerProcess] = []
         self.sound_models: list[str] = []
         self._observer = self.enter_context(Consumer(config | {"group.id": self.names.group_id}))

@@ -6,13 +6,13 @@ import numpy as np
 
 import ringfence
 from ringfence_core.scoring import score_records
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_schemas import encode_block
 from ringfence_schemas.messages import Verdict
 from ringfence_schemas.records import Record, Records
 from ringfence_schemas.sources import RecordSource
 from ringfence_trainer.fitting import Options
-from ringfence_trainer.refit import RefusedError, refit
+from ringfence_trainer.refit import NotPromotedError, refit
 from ringfence_worker.state.drift import DriftMonitor
 
 BLOCK_ROWS = 5000
@@ -35,7 +35,7 @@ class Nightly:
     """Ringfence's trainer at its default settings."""
 
     def __init__(self, folder, names):
-        self.store, self.names = Store(folder), names
+        self.store, self.names = ModelStore(folder), names
         self.refusals, self.promoted = [], 0
 
     def night(self, rows, entities=None):
@@ -45,7 +45,7 @@ class Nightly:
         try:
             refit(RecordSource("inputs", lambda: iter([records])), self.store, Options())
             self.promoted += 1
-        except RefusedError as refusal:
+        except NotPromotedError as refusal:
             self.refusals.append(str(refusal))
 
     def flagged(self, rows):

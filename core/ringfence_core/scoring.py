@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ringfence_core.detector.model import Detector, Scores
+from ringfence_core.detector.model import Model, Scores
 from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask, as_features
 from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
@@ -16,7 +16,7 @@ from ringfence_schemas.records import Records
 class Scored:
     """A micro-batch, decoded and scored by one model."""
 
-    detector: Detector
+    model: Model
     records: Records
     batch: Batch
     scores: Scores
@@ -35,21 +35,21 @@ class Scored:
             scores.anomaly[events].tolist(),
             None if scores.autoencoder is None else scores.autoencoder[events].tolist(),
             None if scores.svdd is None else scores.svdd[events].tolist(),
-            self.detector.version,
+            self.model.version,
             self.replayed.item(events.start),
-            self.detector.embed(batch.features[events]).tolist() if codes else None,
+            self.model.embed(batch.features[events]).tolist() if codes else None,
         )
 
     def alerts(self, *, drift: bool = False) -> list[Alert]:
         flagged = np.flatnonzero(self.scores.anomaly)
         if not len(flagged):
             return []
-        batch, scores, layout = self.batch, self.scores, self.detector.layout
+        batch, scores, layout = self.batch, self.scores, self.model.layout
         rows = batch.features[flagged].clip(-FLOAT32_MAX, FLOAT32_MAX)
         missing: list[list[Feature]] = [[] for _ in rows]
         for row, place in np.argwhere(np.isnan(rows)).tolist():
             missing[row].append(layout.features[place])
-        reasons = self.detector.explain(rows)
+        reasons = self.model.explain(rows)
         alerts = []
         for n, i in enumerate(flagged.tolist()):
             source = self._source(i)
@@ -63,13 +63,13 @@ class Scored:
                     True,
                     None if scores.autoencoder is None else scores.autoencoder.item(i),
                     None if scores.svdd is None else scores.svdd.item(i),
-                    self.detector.version,
+                    self.model.version,
                     self.replayed.item(i),
                     alert_id=_alert_id(source, batch.ids[i], batch.ts[i]),
                     source=source,
                     features=as_features(rows[n], layout),
                     missing=missing[n],
-                    alert_rate=self.detector.alert_rate,
+                    alert_rate=self.model.alert_rate,
                     drift=drift,
                     reasons=reasons[n],
                 )
@@ -82,11 +82,11 @@ class Scored:
         return Source(records.topic, records.partitions[index], records.offsets[index], row)
 
 
-def score_records(detector: Detector, records: Records) -> Scored:
-    batch = Decoder(detector.layout).decode(records)
+def score_records(model: Model, records: Records) -> Scored:
+    batch = Decoder(model.layout).decode(records)
     marks = records.replayed()
     replayed = np.array(marks)[batch.records] if any(marks) else np.zeros(len(batch), bool)
-    return Scored(detector, records, batch, detector.score(batch.features), replayed)
+    return Scored(model, records, batch, model.score(batch.features), replayed)
 
 
 def _alert_id(source: Source, event_id: object, ts: int) -> str:

@@ -68,7 +68,7 @@ def _over_time(axes: Axes, outcomes: Outcomes) -> None:
 
 
 def _scores(axes: Axes, outcomes: Outcomes) -> None:
-    threshold = -np.log10(_first(outcomes).detector.alert_rate)
+    threshold = -np.log10(_first(outcomes).model.alert_rate)
     top = max(threshold + 1, *(outcome.score.max() for outcome in outcomes.values()))
     for (name, outcome), colour in zip(outcomes.items(), COLOURS, strict=False):
         bins = np.histogram(outcome.score, BINS, (0, top))

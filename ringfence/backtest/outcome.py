@@ -9,7 +9,7 @@ import numpy as np
 from ringfence.alert_groups import Case, Cases
 from ringfence.evaluation import Numbers
 from ringfence.files import EventFile
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_core.scoring import Scored, score_records
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
@@ -23,7 +23,7 @@ MAPPED_ALERTS = 600
 class Outcome:
     """A few numbers for each event, and the worst alert of each entity."""
 
-    detector: Detector
+    model: Model
     ts: Numbers
     score: Numbers
     flagged: Mask
@@ -47,19 +47,19 @@ class Outcome:
 
 def run_model(
     events: EventFile,
-    detector: Detector,
+    model: Model,
     banned: Collection[str] | None = None,
     on_alerts: Callable[[Sequence[Alert]], object] = len,
 ) -> Outcome:
     """Events are labelled by `banned`, a set of entities, or else by the file if it can."""
     columns, cases, refused = [], Cases(), Counter[str]()
     samples = {False: _Reservoir(MAPPED_EVENTS), True: _Reservoir(MAPPED_ALERTS)}
-    for records in events.records(detector.layout):
-        scored = score_records(detector, records)
+    for records in events.records(model.layout):
+        scored = score_records(model, records)
         batch, scores, alerts = scored.batch, scored.scores, scored.alerts()
         on_alerts(alerts)
         cases.add(alerts)
-        refused.update(str(refusal.cause) for refusal in batch.refusals)
+        refused.update(str(rejection.cause) for rejection in batch.rejections)
         for kind, sample in samples.items():
             sample.add(batch.features[scores.anomaly == kind])
         columns.append(
@@ -68,9 +68,9 @@ def run_model(
     if not sum(len(ts) for ts, *_ in columns):
         raise RingfenceError(f"no event of {events.name} could be scored: {dict(refused)}")
     ts, score, flagged, listed = map(np.concatenate, zip(*columns, strict=True))
-    labels = _file_labels(events, detector, len(ts)) if banned is None else listed
-    codes = {kind: detector.embed(sample.rows) for kind, sample in samples.items()}
-    return Outcome(detector, ts, score, flagged, labels, cases.ranked(), refused, codes)
+    labels = _file_labels(events, model, len(ts)) if banned is None else listed
+    codes = {kind: model.embed(sample.rows) for kind, sample in samples.items()}
+    return Outcome(model, ts, score, flagged, labels, cases.ranked(), refused, codes)
 
 
 def _among(scored: Scored, banned: Collection[str] | None) -> Mask:
@@ -79,10 +79,10 @@ def _among(scored: Scored, banned: Collection[str] | None) -> Mask:
     )
 
 
-def _file_labels(events: EventFile, detector: Detector, count: int) -> Mask | None:
-    if not events.has_labels(detector.layout):
+def _file_labels(events: EventFile, model: Model, count: int) -> Mask | None:
+    if not events.has_labels(model.layout):
         return None
-    labels = np.concatenate([labels for _, labels in events.labelled(detector.layout)])
+    labels = np.concatenate([labels for _, labels in events.labelled(model.layout)])
     if len(labels) != count:
         raise RingfenceError("some labelled rows are no valid events: look for overlong ids")
     return labels

@@ -7,7 +7,7 @@ import jinja2
 from ringfence import display
 from ringfence.backtest.charts import Outcomes, charts, image_triple
 from ringfence.backtest.outcome import Outcome
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.messages import Alert
 
@@ -37,12 +37,12 @@ def render(file_name: str, outcomes: Outcomes) -> str:
     return template.render(file_name=file_name, outcomes=outcomes, charts=list(charts(outcomes)))
 
 
-def _pictures(alert: Alert, detector: Detector) -> Sequence[str]:
-    if not (shape := detector.blueprint.shape):
+def _pictures(alert: Alert, model: Model) -> Sequence[str]:
+    if not (shape := model.blueprint.shape):
         return []
     features = alert.features
     row = as_float32(list(features.values()) if isinstance(features, dict) else features)
-    return image_triple(row, detector.expected(row[None])[0], shape)
+    return image_triple(row, model.expected(row[None])[0], shape)
 
 
 def _at_budgets(outcome: Outcome) -> list[tuple[float, int, int]]:
@@ -51,5 +51,5 @@ def _at_budgets(outcome: Outcome) -> list[tuple[float, int, int]]:
     p_values, labels = 10.0**-outcome.score, outcome.labels
     return [
         (rate, int((p_values[labels] < rate).sum()), int((p_values[~labels] < rate).sum()))
-        for rate in sorted({*BUDGETS, outcome.detector.alert_rate})
+        for rate in sorted({*BUDGETS, outcome.model.alert_rate})
     ]

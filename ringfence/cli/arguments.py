@@ -197,7 +197,9 @@ def _dead_letters(add: AddCommand) -> None:
 
 def _add_file_and_model(command: ArgumentParser) -> None:
     command.add_argument("file", type=Path, help=FILE_KINDS)
-    command.add_argument("--model", metavar="VERSION", help="by default, the current one")
+    command.add_argument(
+        "--model", dest="version", metavar="VERSION", help="by default, the current one"
+    )
     _add_columns(command)
 
 

@@ -18,7 +18,7 @@ Mask = NDArray[np.bool_]
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-class Refusal(NamedTuple):
+class Rejection(NamedTuple):
     """Input that was not scored: a whole record, or one row of a block."""
 
     record: int
@@ -39,7 +39,7 @@ class Batch:
     """For each event, the index of the record or table row that carried it."""
     rows: list[int | None]
     """For each event, its row if that record is a block."""
-    refusals: list[Refusal] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,7 +55,7 @@ class Batch:
             whole.ts += part.ts
             whole.records += part.records
             whole.rows += part.rows
-            whole.refusals += part.refusals
+            whole.rejections += part.rejections
         return whole
 
     def take(self, indexes: Sequence[int]) -> "Batch":
@@ -66,18 +66,18 @@ class Batch:
             [self.ts[i] for i in indexes],
             [self.records[i] for i in indexes],
             [self.rows[i] for i in indexes],
-            self.refusals,
+            self.rejections,
         )
 
     def readable(self) -> "Batch":
-        """This batch, with the events that lack most of their values moved to `refusals`."""
+        """This batch, with the events that lack most of their values moved to `rejections`."""
         unreadable = mostly_missing(self.features)
         if not unreadable.any():
             return self
         kept = self.take(np.flatnonzero(~unreadable).tolist())
         detail = f"more than half of the {self.features.shape[1]} features are missing"
-        kept.refusals = self.refusals + [
-            Refusal(self.records[i], self.rows[i], Cause.MOSTLY_MISSING, detail)
+        kept.rejections = self.rejections + [
+            Rejection(self.records[i], self.rows[i], Cause.MOSTLY_MISSING, detail)
             for i in np.flatnonzero(unreadable).tolist()
         ]
         return kept

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ringfence_schemas.batch import Refusal
+from ringfence_schemas.batch import Rejection
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Records
 
@@ -15,11 +15,11 @@ MAX_KEY_BYTES = 4_096
 MAX_VALUE_BYTES = MAX_OUTPUT_BYTES - 16_384
 
 
-def dead_letters(topic: str, records: Records, refusals: Iterable[Refusal]) -> Outgoing:
+def dead_letters(topic: str, records: Records, rejections: Iterable[Rejection]) -> Outgoing:
     """One dead letter for each record and cause. A block's letter lists its refused rows."""
-    grouped: dict[tuple[int, str], list[Refusal]] = defaultdict(list)
-    for refusal in refusals:
-        grouped[refusal.record, refusal.cause].append(refusal)
+    grouped: dict[tuple[int, str], list[Rejection]] = defaultdict(list)
+    for rejection in rejections:
+        grouped[rejection.record, rejection.cause].append(rejection)
     replayed = records.replayed() if grouped else []
     keys, values, headers = [], [], []
     for (index, _), group in sorted(grouped.items()):
@@ -34,8 +34,8 @@ def dead_letters(topic: str, records: Records, refusals: Iterable[Refusal]) -> O
     return Outgoing(topic, keys, values, headers)
 
 
-def _headers(records: Records, index: int, refusals: list[Refusal]) -> Headers:
-    first = refusals[0]
+def _headers(records: Records, index: int, rejections: list[Rejection]) -> Headers:
+    first = rejections[0]
     facts = {
         "cause": first.cause,
         "detail": first.detail[:MAX_DETAIL_LENGTH],
@@ -44,6 +44,6 @@ def _headers(records: Records, index: int, refusals: list[Refusal]) -> Headers:
         "offset": records.offsets[index],
     }
     if first.row is not None:
-        facts["row-count"] = len(refusals)
-        facts["rows"] = ",".join(str(refusal.row) for refusal in refusals[:MAX_LISTED_ROWS])
+        facts["row-count"] = len(rejections)
+        facts["rows"] = ",".join(str(rejection.row) for rejection in rejections[:MAX_LISTED_ROWS])
     return [(PREFIX + name, str(fact).encode()) for name, fact in facts.items()]

@@ -21,7 +21,7 @@ def refuse(stream, *values, layout, topic=None, headers=None):
     """Publish the dead letters that a worker with this layout would."""
     records = records_of(*values, key=b"k")
     records.topic, records.headers = topic or stream.settings.input_topic, [headers] * len(values)
-    letters = dead_letters("", records, Decoder(layout).decode(records).refusals)
+    letters = dead_letters("", records, Decoder(layout).decode(records).rejections)
     stream.publish(letters.values, letters.keys, letters.headers, stream.settings.dead_letter_topic)
 
 

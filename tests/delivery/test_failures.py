@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 
 from ringfence_core.kafka import KafkaError
 from ringfence_core.kafka.embedded import embedded_broker
-from ringfence_core.kafka.interface import RefusedByKafkaError
+from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.settings import Settings
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.records import Outgoing
@@ -104,7 +104,7 @@ def test_a_rejected_alert_stops_the_worker_before_its_result_and_its_commit(
     detector.save(stream.settings.store)
     stream.create(stream.settings.anomalies_topic, {"max.message.bytes": "100"})
     stream.publish(events(bots[:1]))
-    with pytest.raises(RefusedByKafkaError, match=stream.settings.anomalies_topic):
+    with pytest.raises(PermanentKafkaError, match=stream.settings.anomalies_topic):
         stream.work(1, exactly_once=exactly_once, delivery_timeout="10s")
     assert not stream.results()
     assert not committed(stream)
@@ -167,6 +167,6 @@ def test_no_later_part_lets_out_a_result_whose_alert_was_rejected(
     detector.save(stream.settings.store)
     stream.create(stream.settings.anomalies_topic, {"max.message.bytes": "100"})
     stream.publish(events([*[players[0]] * 20, bots[0], *[players[0]] * 200]), [b"k"] * 221)
-    with pytest.raises(RefusedByKafkaError, match=stream.settings.anomalies_topic):
+    with pytest.raises(PermanentKafkaError, match=stream.settings.anomalies_topic):
         stream.work(221, exactly_once=exactly_once, delivery_timeout="10s")
     assert {result.anomaly for result in stream.results()} == {False}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from safetensors import SafetensorError
 
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_core.store.files import StoreError
 
 
@@ -26,5 +26,5 @@ def test_weights_that_are_a_pickle_never_run_even_with_matching_checksums(detect
     version = folder.name[:-8] + sha256(text).hexdigest()[:8]
     folder.rename(folder.with_name(version))
     with pytest.raises((SafetensorError, StoreError), match="header"):
-        Store("models").load(version)
+        ModelStore("models").load(version)
     assert not Path("ran").exists()

@@ -13,7 +13,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from ringfence_core.kafka.interface import RefusedByKafkaError
+from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.kafka.topics import ensure_topics
 from tests.harness import Broker, Stream, events, until
 
@@ -84,7 +84,7 @@ def test_a_worker_that_lacks_a_right_stops_and_says_so(owned, grant, withheld):
         (name, kind, pattern, AclOperation.DESCRIBE if name == withheld else operation)
         for name, kind, pattern, operation in documented("worker --exactly-once")
     ]
-    with pytest.raises(RefusedByKafkaError, match=r"(?i)authoriz"):
+    with pytest.raises(PermanentKafkaError, match=r"(?i)authoriz"):
         owned.work(2, exactly_once=True, delivery_timeout="10s", **grant(rights))
 
 

@@ -86,7 +86,9 @@ def test_a_run_is_read_as_its_records_are_one_by_one(form, data):
     together, apart = decode(*values, layout=layout), decode(*values, b"", layout=layout)
     np.testing.assert_array_equal(together.features, apart.features)
     assert (together.ids, together.ts, together.records) == (apart.ids, apart.ts, apart.records)
-    assert together.refusals == [refusal for refusal in apart.refusals if refusal.record < 4]
+    assert together.rejections == [
+        rejection for rejection in apart.rejections if rejection.record < 4
+    ]
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -110,7 +112,9 @@ def test_each_form_has_the_fastest_path(form, width, rng):
 )
 def test_only_the_features_of_json_are_taken_for_them(event, outcome):
     batch = decode(as_json(event))
-    assert [*batch.features.tolist(), *(refusal.cause for refusal in batch.refusals)] == [outcome]
+    assert [*batch.features.tolist(), *(rejection.cause for rejection in batch.rejections)] == [
+        outcome
+    ]
 
 
 def test_names_that_msgspec_cannot_make_fields_of_are_read_too():
@@ -191,12 +195,12 @@ def test_missing_and_huge_values_are_ordinary_input(value, row):
 def test_a_bad_record_is_refused_with_its_cause_and_its_neighbours_are_not(value, cause):
     batch = decode(GOOD, value, GOOD)
     assert batch.records == [0, 2]
-    assert [(refusal.record, refusal.cause) for refusal in batch.refusals] == [(1, cause)]
+    assert [(rejection.record, rejection.cause) for rejection in batch.rejections] == [(1, cause)]
 
 
 def test_named_events_tell_that_the_model_has_no_names():
     batch = decode(encode_event({"a": 1}), encode_block([[1]], names=["a"]), layout=Layout(1))
-    assert [refusal.cause for refusal in batch.refusals] == ["model_has_no_names"] * 2
+    assert [rejection.cause for rejection in batch.rejections] == ["model_has_no_names"] * 2
 
 
 def test_a_bad_row_does_not_cost_a_block_its_other_rows():
@@ -205,7 +209,7 @@ def test_a_bad_row_does_not_cost_a_block_its_other_rows():
     records = records_of(msgpack.packb(block))
     batch = Decoder(Layout(3)).decode(records)
     assert (batch.ids, batch.rows) == (["a", "inputs:2:100:3"], [0, 3])
-    letters = dead_letters("dead", records, batch.refusals)
+    letters = dead_letters("dead", records, batch.rejections)
     assert letters.values == records.values * 2
     causes = [(dict(h)["ringfence-cause"], dict(h)["ringfence-rows"]) for h in letters.headers]
     assert causes == [(b"bad_field", b"2,4"), (b"mostly_missing", b"1")]
@@ -213,7 +217,7 @@ def test_a_bad_row_does_not_cost_a_block_its_other_rows():
 
 def test_a_dead_letter_always_fits_in_a_record():
     records = records_of(b"x" * 2**21, key=b"k" * 2**20)
-    _, (key,), (value,), (headers,) = dead_letters("dead", records, decode(b"x").refusals)
+    _, (key,), (value,), (headers,) = dead_letters("dead", records, decode(b"x").rejections)
     assert len(key) + len(value) + len(str(headers)) < MAX_OUTPUT_BYTES
     assert {("ringfence-truncated", b"true"), ("ringfence-offset", b"100")} <= set(headers)
 
@@ -244,7 +248,7 @@ def damaged(draw):
 )
 def test_whatever_the_bytes_each_record_is_scored_or_refused(values):
     batch = decode(*values)
-    assert {*batch.records, *(refusal.record for refusal in batch.refusals)} == {
+    assert {*batch.records, *(rejection.record for rejection in batch.rejections)} == {
         *range(len(values))
     }
     assert len(batch.features) == len(batch.ids) == len(batch.entities) == len(batch.ts)

@@ -32,7 +32,7 @@ used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesi
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**28, used + 2**28))
 for name in sys.argv[1:]:
     records = Records.of("inputs", [Record(0, 0, 0, None, Path(name).read_bytes(), None)])
-    print(Decoder(Layout(1)).decode(records).refusals[0].cause)
+    print(Decoder(Layout(1)).decode(records).rejections[0].cause)
 """
 BILLIONS = b"\xff\xff\xff\xf0"
 ARRAY, MAP, BIN = b"\xdd", b"\xdf", b"\xc6"
@@ -96,4 +96,4 @@ def test_costly_records_are_refused_in_256_megabytes(tmp_path):
 def test_a_limit_is_the_last_value_that_is_read(limit, make, width, cause):
     batch = Decoder(Layout(width)).decode(records_of(make(limit), make(limit + 1)))
     assert set(batch.records) == {0}
-    assert [(refusal.record, refusal.cause) for refusal in batch.refusals] == [(1, cause)]
+    assert [(rejection.record, rejection.cause) for rejection in batch.rejections] == [(1, cause)]

@@ -13,7 +13,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_core.store.files import StoreError
 from tests.deploy.support import free_ports
 from tests.harness import Stream, events, run, until
@@ -87,7 +87,7 @@ def location(server):
 
 
 def test_versions_are_added_rolled_back_and_removed(location, detector, bots):
-    store = Store(location)
+    store = ModelStore(location)
     assert (store.current(), store.versions()) == (None, [])
     first, second = detector.save(location), detector.save(location)
     assert run("models", "rollback", "--store", location).code == 0
@@ -137,7 +137,7 @@ def test_two_streams_share_a_cluster_and_a_bucket(location, broker, tmp_path, de
         game_handled(10)
         chat_handled(200)
     for stream, name, count in (game, "game", 10), (chat, "chat", 200):
-        [version] = Store(stream.settings.store).versions()
+        [version] = ModelStore(stream.settings.store).versions()
         scored = {(result.id, result.model) for result in stream.results()}
         assert scored == {(f"{name}-{n}", version) for n in range(count)}
 
@@ -162,4 +162,4 @@ def test_a_failure_is_one_line(monkeypatch, store, variables, cause):
 
 def test_a_mistyped_bucket_is_not_taken_for_an_empty_store(server):
     with pytest.raises(StoreError, match="bucket does not exist"):
-        Store("s3://mistyped/game").current()
+        ModelStore("s3://mistyped/game").current()

@@ -7,7 +7,7 @@ import pytest
 
 import ringfence
 from ringfence import RingfenceError
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
 
 
@@ -24,7 +24,7 @@ def test_a_new_version_leaves_the_old_one_as_it_was(detector):
     files = {path: path.read_bytes() for path in Path("models/versions", first).iterdir()}
     assert {path.suffix for path in files} == {".json", ".safetensors"}
     second = detector.save("models")
-    assert Store("models").current() == second != first
+    assert ModelStore("models").current() == second != first
     assert files == {path: path.read_bytes() for path in files}
 
 
@@ -51,7 +51,7 @@ def test_an_empty_store_says_how_to_train():
 
 
 def test_a_reader_never_sees_half_a_model_while_others_write(detector):
-    store = Store("models")
+    store = ModelStore("models")
     detector.save("models")
     with ThreadPoolExecutor(2) as pool:
         writes = [

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from tests.harness import run
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
@@ -38,7 +38,7 @@ def test_a_stored_model_gives_a_recording_the_scores_it_gave():
 
 @pytest.mark.usefixtures("release")
 def test_stored_verdicts_reach_a_refit():
-    store = Store("models")
+    store = ModelStore("models")
     before = store.versions()
     assert [verdict.label for verdict in store.verdicts()] == ["anomalous", "normal", "incident"]
     run("train", "--from", "game.rec")

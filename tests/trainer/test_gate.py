@@ -7,15 +7,15 @@ import pytest
 import ringfence
 from ringfence.demo import game
 from ringfence_core.detector.calibration import Calibration
-from ringfence_schemas.batch import Batch, Refusal
+from ringfence_schemas.batch import Batch, Rejection
 from ringfence_schemas.errors import Cause
-from ringfence_trainer.gate import Trial, judge
+from ringfence_trainer.gate import GateInputs, judge
 from ringfence_trainer.sampling import take_sample
 
 
-def batch_of(rows, entities=None, refusals=()):
+def batch_of(rows, entities=None, rejections=()):
     numbers = list(range(len(rows)))
-    return Batch(rows, numbers, entities or numbers, numbers, numbers, numbers, list(refusals))
+    return Batch(rows, numbers, entities or numbers, numbers, numbers, numbers, list(rejections))
 
 
 def sample_of(*batches):
@@ -25,8 +25,8 @@ def sample_of(*batches):
 @pytest.fixture
 def trial(detector, rng):
     rows, model = game.players(10_000, rng), detector.model
-    sample, census = sample_of(batch_of(rows))
-    return Trial(model, model, model.reference, sample, rows, rows[:0], census)
+    sample, stats = sample_of(batch_of(rows))
+    return GateInputs(model, model, model.reference, sample, rows, rows[:0], stats)
 
 
 def failures(trial, **changes):
@@ -57,9 +57,9 @@ def test_a_feature_that_is_still_sent_but_always_empty_fails(trial):
 
 
 def test_being_unable_to_read_the_newest_traffic_fails(trial):
-    late = [Refusal(20_000 + n, None, Cause.WRONG_WIDTH, "15 features") for n in range(800)]
-    _, census = sample_of(batch_of(trial.unseen, refusals=late))
-    assert failures(trial, census=census) == ["reads current traffic"]
+    late = [Rejection(20_000 + n, None, Cause.WRONG_WIDTH, "15 features") for n in range(800)]
+    _, stats = sample_of(batch_of(trial.unseen, rejections=late))
+    assert failures(trial, stats=stats) == ["reads current traffic"]
 
 
 def test_an_entity_is_capped_and_stays_on_one_side(rng):

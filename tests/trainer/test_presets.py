@@ -65,14 +65,14 @@ class WithBias(PaperSVDD):
 
 
 class WithZeroCentre(PaperSVDD):
-    def contract(self, svdd, x, descent):
+    def contract(self, svdd, x, loop):
         svdd.centre.zero_()
-        super().contract(svdd, x, descent)
+        super().contract(svdd, x, loop)
 
 
 class Diverging(PaperSVDD):
-    def contract(self, svdd, x, descent):
-        super().contract(svdd, x * torch.inf, descent)
+    def contract(self, svdd, x, loop):
+        super().contract(svdd, x * torch.inf, loop)
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ import pytest
 
 from ringfence.demo import game
 from ringfence.files.ban_list import read_ban_list
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_schemas import encode_event
 from tests.harness import events, run
 
 
 def rows_of_refit(store, outcome):
     assert outcome.code in (0, 3), outcome.err
-    store = Store(store)
+    store = ModelStore(store)
     newest = max(map(store.manifest, store.versions()), key=lambda manifest: manifest.created)
     return newest.training.rows
 
@@ -109,7 +109,7 @@ def test_a_verdict_that_could_not_be_read_back_is_never_stored(one_stream, playe
     )
     assert "1,024 characters" in one_stream.run("label", "anomalous", "k" * 2000).err
     assert one_stream.run("train").code == 0
-    assert Store(one_stream.settings.store).verdicts() == []
+    assert ModelStore(one_stream.settings.store).verdicts() == []
 
 
 def test_a_name_in_a_plain_list_is_never_taken_for_its_header():

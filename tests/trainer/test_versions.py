@@ -10,7 +10,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 import ringfence
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_trainer.schedule import next_run
 from tests.harness import RINGFENCE, events, run, until
 
@@ -26,7 +26,7 @@ def train(players):
 
 
 def current():
-    return Store("models").current()
+    return ModelStore("models").current()
 
 
 def test_a_version_records_how_it_was_made(train):
@@ -46,7 +46,7 @@ def test_a_refused_version_is_kept_and_can_be_promoted_by_hand(train, players):
     outcome = train(file="retired.npy")
     assert (outcome.code, current()) == (3, first)
     assert "failed: no stuck feature" in run("models").out
-    assert Store("models").last_refit().outcome == "refused"
+    assert ModelStore("models").last_refit().outcome == "refused"
     assert run("models", "promote", outcome.err.split()[-1]).code == 0
     assert current() != first
     assert train(file="retired.npy").code == 0
@@ -86,11 +86,11 @@ def test_pruning_keeps_what_served_within_the_appeal_period(detector):
     unfinished = Path("models/versions/20200101-000000-00000000")
     unfinished.mkdir()
     run("models", "prune")
-    assert set(Store("models").versions()) == set(versions)
+    assert set(ModelStore("models").versions()) == set(versions)
     run("models", "prune", "--appeal-period", "0.000001s", "--dry-run")
-    assert set(Store("models").versions()) == set(versions)
+    assert set(ModelStore("models").versions()) == set(versions)
     run("models", "prune", "--appeal-period", "0.000001s")
-    assert set(Store("models").versions()) == set(versions[2:])
+    assert set(ModelStore("models").versions()) == set(versions[2:])
 
 
 def test_a_writer_that_dies_at_any_step_leaves_a_whole_store(detector, monkeypatch):
@@ -116,7 +116,7 @@ def test_a_writer_that_dies_at_any_step_leaves_a_whole_store(detector, monkeypat
 def test_two_trainers_at_once_leave_a_whole_store():
     trainers = [subprocess.Popen([RINGFENCE, "train", "--from", "rows.npy"]) for _ in range(2)]
     assert sorted(trainer.wait() for trainer in trainers) in ([0, 0], [0, 3])
-    assert ringfence.load("models").version in Store("models").versions()
+    assert ringfence.load("models").version in ModelStore("models").versions()
 
 
 def test_the_schedule_keeps_trying_until_there_is_traffic(one_stream, players):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from deploy.local_kafka import java
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
 from tests.harness import events, until
 
@@ -46,7 +46,7 @@ def test_sigterm_finishes_the_batch_so_nothing_is_scored_twice(stream, backlog):
 
 
 def test_it_waits_for_a_model_then_follows_new_ones_past_a_damaged_one(one_stream, detector, bots):
-    stream, store = one_stream, Store(one_stream.settings.store)
+    stream, store = one_stream, ModelStore(one_stream.settings.store)
     stream.publish(events(bots[:1], "a"), [b"k"])
     worker = stream.start("worker")
     assert "ringfence train" in until(lambda: worker.logged("waiting for a model"))[0]["event"]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ringfence_core.detector.inference import run_in_slices
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_schemas.batch import Mask, Matrix
 
 SUSPECT_SHARE = 0.1
@@ -22,7 +22,7 @@ MOST_CROWDED = 0.08
 MOVED = 0.08
 
 
-def new_crowds(rows: Matrix, current: Detector, reference: Matrix, cleared: Matrix) -> Mask:
+def new_crowds(rows: Matrix, current: Model, reference: Matrix, cleared: Matrix) -> Mask:
     """`rows` are in random order and the current model's layout. `cleared` were judged normal."""
     crowded = np.zeros(len(rows), bool)
     size = min(len(rows), len(reference))

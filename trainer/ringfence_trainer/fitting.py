@@ -1,4 +1,4 @@
-"""Rows -> a calibrated detector."""
+"""Rows -> a calibrated model."""
 
 import math
 import warnings
@@ -13,14 +13,14 @@ from ringfence_core.detector import DEFAULT_ALERT_RATE
 from ringfence_core.detector.blueprint import Shape
 from ringfence_core.detector.calibration import Calibration
 from ringfence_core.detector.inference import CPU, run_in_slices
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
 from ringfence_schemas.batch import Mask, Matrix, mostly_missing
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.known_anomalies import classifier_layers, lookalikes, train_classifier
-from ringfence_trainer.optimisation import Descent, seeded
+from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
 from ringfence_trainer.soundness import unsoundness
@@ -48,18 +48,18 @@ class Options:
     """The preset's recipe at other settings, such as a shorter schedule."""
 
 
-def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = None) -> Detector:
+def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = None) -> Model:
     """Train on most of the rows and calibrate on the others. An unsound model is refused."""
     known = rows[:0] if known is None else known[~mostly_missing(known)]
     rows = np.random.default_rng(options.seed).permutation(rows[usable(rows)])
     rows = rows[~lookalikes(rows, known, options.seed)]
     held_out = max(round(HELD_OUT_SHARE * len(rows)), len(rows) - MAX_TRAINING_ROWS)
-    detector = fit_split(rows[held_out:], rows[:held_out], layout, options, known)
-    if fault := unsoundness(detector.networks, rows):
+    model = fit_split(rows[held_out:], rows[:held_out], layout, options, known)
+    if fault := unsoundness(model.networks, rows):
         raise RingfenceError(fault)
-    if shortfall := detector.calibration.shortfall(options.alert_rate):
+    if shortfall := model.calibration.shortfall(options.alert_rate):
         warnings.warn(shortfall, stacklevel=3)
-    return detector
+    return model
 
 
 def usable(rows: Matrix) -> Mask:
@@ -69,20 +69,24 @@ def usable(rows: Matrix) -> Mask:
 
 def fit_split(
     training: Matrix, held_out: Matrix, layout: Layout, options: Options, known: Matrix
-) -> Detector:
+) -> Model:
     """All rows are in random order."""
     _check_enough(training, held_out)
-    preset, device, descent = options.preset or "default", options.device, Descent(options.progress)
+    preset, device, loop = (
+        options.preset or "default",
+        options.device,
+        TrainingLoop(options.progress),
+    )
     shape, rows = _image_shape(options.shape, layout), torch.from_numpy(training).to(device)
     classifier = classifier_layers(layout.width) if len(known) else []
     with seeded(options.seed, device):
         recipe = options.recipe or recipe_for(preset, shape, rows)
         blueprint = msgspec.structs.replace(recipe.blueprint(preset, layout), classifier=classifier)
         networks = Networks(blueprint).to(device)
-        recipe.train(networks, rows, descent)
+        recipe.train(networks, rows, loop)
         if networks.classifier:
             examples = networks.scaled(torch.tensor(known, device=device))
-            train_classifier(networks.classifier, networks.scaled(rows), examples, descent)
+            train_classifier(networks.classifier, networks.scaled(rows), examples, loop)
     networks.eval()
     parts = run_in_slices(networks.parts, training[:10_000], device)
     networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)
@@ -91,7 +95,7 @@ def fit_split(
     )
     reference = held_out[: min(REFERENCE_ROWS, REFERENCE_VALUES // layout.width)].copy()
     profile = Profile.fit(training)
-    return Detector(blueprint, networks, calibration, profile, options.alert_rate, reference)
+    return Model(blueprint, networks, calibration, profile, options.alert_rate, reference)
 
 
 def _check_enough(training: Matrix, held_out: Matrix) -> None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_core.detector.profile import STUCK_BELOW
 from ringfence_core.store.documents import SOUNDNESS, Check
 from ringfence_schemas.batch import Matrix, rearranged
-from ringfence_trainer.sampling import Census, Sample
+from ringfence_trainer.sampling import ReadStats, Sample
 from ringfence_trainer.soundness import unsoundness
 
 NEWEST_ROWS = 1000
@@ -20,18 +20,18 @@ MOST_COMPARED_FEATURES = 512
 
 
 @dataclass(frozen=True)
-class Trial:
+class GateInputs:
     """What the gate judges by. Rows are in the candidate's layout."""
 
-    candidate: Detector
-    current: Detector | None
+    candidate: Model
+    current: Model | None
     reference: Matrix | None
     """The current model's sample of normal rows, in its own layout."""
     sample: Sample
     unseen: Matrix
     """Rows that the candidate was neither trained nor calibrated on."""
     known: Matrix
-    census: Census
+    stats: ReadStats
 
     def as_current(self, rows: Matrix) -> Matrix | None:
         """The rows in the current model's layout, if it can read them."""
@@ -40,13 +40,13 @@ class Trial:
         )
 
 
-def judge(trial: Trial) -> list[Check]:
+def judge(trial: GateInputs) -> list[Check]:
     """A store's first model only has to be sound."""
     fault = unsoundness(trial.candidate.networks, trial.sample.features)
     checks = [Check(SOUNDNESS, not fault, fault or "finite, and not collapsed")]
     if not trial.current:
         return checks
-    checks += [_enough_data(trial.candidate, trial.current), _reads_traffic(trial.census)]
+    checks += [_enough_data(trial.candidate, trial.current), _reads_traffic(trial.stats)]
     if (rows := trial.as_current(trial.sample.features)) is None:
         widths = f"{trial.candidate.layout.width} features are not the {trial.current.layout.width}"
         return [*checks, Check("features", False, f"its {widths} of the current model")]
@@ -57,19 +57,19 @@ def judge(trial: Trial) -> list[Check]:
     return [*checks, _alert_rate(trial, trial.current), _recall(trial, trial.current)]
 
 
-def _enough_data(candidate: Detector, current: Detector) -> Check:
+def _enough_data(candidate: Model, current: Model) -> Check:
     rows = candidate.calibration.rows
     needed = min(math.ceil(1 / candidate.alert_rate), current.calibration.rows // 2)
     return Check("enough data", rows >= needed, f"{rows:,} calibration rows, of {needed:,} needed")
 
 
-def _reads_traffic(census: Census) -> Check:
-    share = np.mean(census.newest_readable)
-    finding = f"it reads {share:.0%} of the newest records{census.causes}"
+def _reads_traffic(stats: ReadStats) -> Check:
+    share = np.mean(stats.newest_readable)
+    finding = f"it reads {share:.0%} of the newest records{stats.causes}"
     return Check("reads current traffic", bool(share >= 0.5), finding)
 
 
-def _no_stuck_feature(trial: Trial, current: Detector, newest: Matrix) -> Check:
+def _no_stuck_feature(trial: GateInputs, current: Model, newest: Matrix) -> Check:
     features = current.layout.features
     stuck = [
         f"{features[i]} at {np.nanmax(newest[:, i]):g}"
@@ -102,7 +102,7 @@ def _correlations(rows: Matrix) -> Matrix:
         return np.atleast_2d(np.nan_to_num(np.abs(np.corrcoef(ranks, dtype=np.float32))))
 
 
-def _alert_rate(trial: Trial, current: Detector) -> Check:
+def _alert_rate(trial: GateInputs, current: Model) -> Check:
     """Wrong is: off by over a factor of two, beyond chance, and no nearer than the current one."""
     rate = trial.candidate.alert_rate
     expected = rate * len(trial.unseen)
@@ -121,13 +121,13 @@ def _alert_rate(trial: Trial, current: Detector) -> Check:
     )
 
 
-def _recall(trial: Trial, current: Detector) -> Check:
+def _recall(trial: GateInputs, current: Model) -> Check:
     """At equal false alerts, since a model that the traffic has left behind flags everything."""
 
-    def caught(detector: Detector, known: Matrix | None, traffic: Matrix | None) -> int:
+    def caught(model: Model, known: Matrix | None, traffic: Matrix | None) -> int:
         assert known is not None and traffic is not None
-        limit = np.quantile(detector.score(traffic).score, 1 - trial.candidate.alert_rate)
-        return int((detector.score(known).score > limit).sum())
+        limit = np.quantile(model.score(traffic).score, 1 - trial.candidate.alert_rate)
+        return int((model.score(known).score > limit).sum())
 
     known, traffic = trial.known, trial.sample.features
     if not len(known):

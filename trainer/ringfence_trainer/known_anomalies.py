@@ -10,7 +10,7 @@ from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.layers import build
 from ringfence_core.detector.scaling import RobustScaling
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_trainer.optimisation import Descent, draw, seeded, trimmed_mean
+from ringfence_trainer.optimisation import TrainingLoop, draw, seeded, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 
 STEPS = 400
@@ -30,7 +30,7 @@ def classifier_layers(width: int) -> list[Layer]:
 
 
 def train_classifier(
-    classifier: nn.Module, x: Tensor, known: Tensor, descent: Descent, trim: float = 0
+    classifier: nn.Module, x: Tensor, known: Tensor, loop: TrainingLoop, trim: float = 0
 ) -> None:
     """`trim` is the share of the traffic that may be unlabelled anomalies, at no cost."""
 
@@ -41,7 +41,7 @@ def train_classifier(
         wrongly_flagged = trimmed_mean(functional.softplus(normal), trim)
         return (wrongly_flagged + functional.softplus(-anomalous).mean()) / 2
 
-    descent.minimise("known anomalies", classifier, loss, STEPS, 5e-3, decay=0.1)
+    loop.minimise("known anomalies", classifier, loss, STEPS, 5e-3, decay=0.1)
 
 
 def lookalikes(rows: Matrix, known: Matrix, seed: int) -> Mask:
@@ -59,7 +59,7 @@ def lookalikes(rows: Matrix, known: Matrix, seed: int) -> Mask:
         scaling.fit(traffic)
         classifier = build(classifier_layers(rows.shape[1]))
         train_classifier(
-            classifier, scaling(traffic), scaling(torch.tensor(known)), Descent(), TRIM
+            classifier, scaling(traffic), scaling(torch.tensor(known)), TrainingLoop(), TRIM
         )
     scorer = nn.Sequential(scaling, classifier)
     scores, known_scores = (run_in_slices(scorer, each, CPU)[:, 0] for each in (rows, known))

@@ -1,4 +1,4 @@
-"""Gradient descent, and the parts that every recipe's loss is made of."""
+"""Gradient loop, and the parts that every recipe's loss is made of."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ WARM_UP_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Descent:
+class TrainingLoop:
     progress: bool = False
     """Show a bar for each stage, if standard error is a terminal."""
 

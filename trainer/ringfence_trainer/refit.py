@@ -6,21 +6,21 @@ from datetime import UTC, datetime
 import numpy as np
 import structlog
 
-from ringfence_core.detector.model import Detector
-from ringfence_core.store import Store
+from ringfence_core.detector.model import Model
+from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Pointer, Refit, Training
 from ringfence_core.store.files import StoreError
 from ringfence_core.verdicts.feedback import Feedback
-from ringfence_core.verdicts.ledger import Casebook
+from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.batch import Matrix, rearranged
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.sources import EventSource
 from ringfence_trainer.cleaning import new_crowds
 from ringfence_trainer.fitting import Options, TooLittleDataError, fit_split
-from ringfence_trainer.gate import Trial, judge
+from ringfence_trainer.gate import GateInputs, judge
 from ringfence_trainer.known_anomalies import lookalikes
-from ringfence_trainer.sampling import Census, Sample, take_sample
+from ringfence_trainer.sampling import ReadStats, Sample, take_sample
 
 log = structlog.get_logger()
 
@@ -29,21 +29,21 @@ CALIBRATION_SHARE = 0.3
 GATE_SHARE = 0.1
 
 
-class RefusedError(RingfenceError):
+class NotPromotedError(RingfenceError):
     """The run worked, and its result is that the current model stays."""
 
     exit_code = 3
 
 
 def refit(
-    source: EventSource, store: Store, options: Options, feedback: Feedback | None = None
+    source: EventSource, store: ModelStore, options: Options, feedback: Feedback | None = None
 ) -> str:
     """Returns the new version, which is now the current one. The store hears how the run ended."""
     try:
         version = _Run(source, store, options, feedback).publish()
-    except (RefusedError, TooLittleDataError) as error:
+    except (NotPromotedError, TooLittleDataError) as error:
         store.record_refit(Refit(datetime.now(UTC), "refused", str(error)))
-        raise RefusedError(str(error)) from None
+        raise NotPromotedError(str(error)) from None
     except RingfenceError as error:
         store.record_refit(Refit(datetime.now(UTC), "failed", str(error)))
         raise
@@ -53,16 +53,16 @@ def refit(
 
 class _Run:
     def __init__(
-        self, source: EventSource, store: Store, options: Options, feedback: Feedback | None
+        self, source: EventSource, store: ModelStore, options: Options, feedback: Feedback | None
     ) -> None:
         self._source = source
         self._store = store
         self._pointer = store.pointer()
         self._current, self._reference = _load_current(store, self._pointer)
         self._options = options
-        self._casebook = Casebook(store.verdicts())
+        self._ledger = VerdictLedger(store.verdicts())
         if feedback:
-            feedback.collect(self._casebook)
+            feedback.collect(self._ledger)
 
     def publish(self) -> str:
         candidate, training = self._train()
@@ -73,7 +73,7 @@ class _Run:
         elif self._pointer and self._pointer.by == "rollback":
             causes.append(f"the store is held at {self._pointer.version} by a rollback")
         if causes:
-            raise RefusedError(
+            raise NotPromotedError(
                 f"{version} is kept but not promoted. {'; '.join(causes)}."
                 f" To serve it anyway: ringfence models promote {version}"
             )
@@ -81,13 +81,13 @@ class _Run:
         log.info("model promoted", model=version, store=self._store.name)
         return version
 
-    def _train(self) -> tuple[Detector, Training]:
-        layout, sample, census = self._read()
+    def _train(self) -> tuple[Model, Training]:
+        layout, sample, stats = self._read()
         known = np.concatenate(
-            [self._casebook.cases("anomalous", layout), *self._source.anomalies(layout)]
+            [self._ledger.cases("anomalous", layout), *self._source.anomalies(layout)]
         )
-        rows = {"read": census.events, "refused": census.refused.total()}
-        rows |= {"excluded": census.excluded, "sampled": len(sample), "known_anomalies": len(known)}
+        rows = {"read": stats.events, "refused": stats.refused.total()}
+        rows |= {"excluded": stats.excluded, "sampled": len(sample), "known_anomalies": len(known)}
         sample = self._clean(sample, layout, known, rows)
         # With no model to compare with, the gate needs no rows of its own.
         gate_share = GATE_SHARE if self._current else 0
@@ -100,24 +100,24 @@ class _Run:
         try:
             candidate = fit_split(training.features, held_out.features, layout, options, known)
         except TooLittleDataError as error:
-            raise TooLittleDataError(f"{error}{census.causes}{self._source.remark}") from None
+            raise TooLittleDataError(f"{error}{stats.causes}{self._source.remark}") from None
         if shortfall := candidate.calibration.shortfall(options.alert_rate):
             log.warning(shortfall)
-        trial = Trial(
-            candidate, self._current, self._reference, sample, unseen.features, known, census
+        trial = GateInputs(
+            candidate, self._current, self._reference, sample, unseen.features, known, stats
         )
         window = int(sample.ts.min()), int(sample.ts.max())
         made = self._source.name, options.seed, options.device.type, window, rows
         return candidate, Training(*made, judge(trial))
 
-    def _read(self) -> tuple[Layout, Sample, Census]:
+    def _read(self) -> tuple[Layout, Sample, ReadStats]:
         # Where nothing can be read, any layout will do to count the causes.
         layout = self._source.layout(self._current.layout if self._current else None) or Layout(1)
-        batches = self._casebook.illustrate_from(self._source.batches(layout), layout)
-        exclusions = self._casebook.exclusions()
-        sample, census = take_sample(batches, layout.width, self._options.seed, exclusions.allow)
-        self._store.add_verdicts(self._casebook.changes())
-        return layout, sample, census
+        batches = self._ledger.attach_examples_from_events(self._source.batches(layout), layout)
+        exclusions = self._ledger.exclusions()
+        sample, stats = take_sample(batches, layout.width, self._options.seed, exclusions.allow)
+        self._store.add_verdicts(self._ledger.changes())
+        return layout, sample, stats
 
     def _clean(self, sample: Sample, layout: Layout, known: Matrix, rows: dict[str, int]) -> Sample:
         suspect = lookalikes(sample.features, known, self._options.seed)
@@ -125,7 +125,7 @@ class _Run:
         if (current := self._current) and self._reference is not None:
             readable = rearranged(sample.features, layout, current.layout)
             if readable is not None:
-                cleared = self._casebook.cases("normal", current.layout)
+                cleared = self._ledger.cases("normal", current.layout)
                 crowded = new_crowds(readable, current, self._reference, cleared)
                 rows["new_crowds"] = int(np.sum(crowded & ~suspect))
                 suspect |= crowded
@@ -140,7 +140,7 @@ class _Run:
         return replace(options, preset=options.preset or current.blueprint.preset, shape=shape)
 
 
-def _load_current(store: Store, pointer: Pointer | None) -> tuple[Detector | None, Matrix | None]:
+def _load_current(store: ModelStore, pointer: Pointer | None) -> tuple[Model | None, Matrix | None]:
     if not pointer:
         return None, None
     try:

@@ -52,7 +52,7 @@ class Sample:
 
 
 @dataclass
-class Census:
+class ReadStats:
     """What became of the events that were read."""
 
     events: int = 0
@@ -64,10 +64,10 @@ class Census:
     def add(self, batch: Batch, allowed: Mask) -> None:
         self.events += len(batch)
         self.excluded += int((~allowed).sum())
-        self.refused.update(str(refusal.cause) for refusal in batch.refusals)
-        if batch.refusals:
-            self._example = batch.refusals[-1].detail
-        readable = {refusal.record: False for refusal in batch.refusals}
+        self.refused.update(str(rejection.cause) for rejection in batch.rejections)
+        if batch.rejections:
+            self._example = batch.rejections[-1].detail
+        readable = {rejection.record: False for rejection in batch.rejections}
         readable |= dict.fromkeys(batch.records[-NEWEST_RECORDS:], True)
         self.newest_readable.extend(readable[record] for record in sorted(readable))
 
@@ -84,23 +84,23 @@ def entity_codes(entities: Sequence[Identifier]) -> Integers:
 
 def take_sample(
     batches: Iterable[Batch], width: int, seed: int, allow: Callable[[Batch], Mask]
-) -> tuple[Sample, Census]:
+) -> tuple[Sample, ReadStats]:
     rng = np.random.default_rng(seed)
     size = min(MAX_ROWS, MAX_VALUES // width)
-    census = Census()
+    stats = ReadStats()
     nothing = np.empty(0, np.int64)
     parts = [Sample(np.empty((0, width), np.float32), nothing, nothing, np.empty(0))]
     waiting = 0
     for batch in batches:
         allowed = allow(batch)
-        census.add(batch, allowed)
+        stats.add(batch, allowed)
         ts, ranks = np.array(batch.ts, np.int64), rng.random(len(batch))
         part = Sample(batch.features, entity_codes(batch.entities), ts, ranks)
         parts.append(part[allowed & usable(batch.features)])
         waiting += len(batch)
         if waiting > size // 2:
             parts, waiting = [_thin(parts, size)], 0
-    return _thin(parts, size), census
+    return _thin(parts, size), stats
 
 
 def _thin(parts: list[Sample], size: int) -> Sample:

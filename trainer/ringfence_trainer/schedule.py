@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import structlog
 
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_schemas.errors import RingfenceError
 
 log = structlog.get_logger()
@@ -17,7 +17,7 @@ FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(hours=1)
 
 
-def run_nightly(refit: Callable[[], object], store: Store, at: TimeOfDay) -> NoReturn:
+def run_nightly(refit: Callable[[], object], store: ModelStore, at: TimeOfDay) -> NoReturn:
     """Refit each day at that time, and sooner while the store has no well-calibrated model."""
     retry = FIRST_RETRY
     due = datetime.now(UTC) if _overdue(store, at) else next_run(datetime.now(UTC), at)
@@ -42,7 +42,7 @@ def next_run(now: datetime, at: TimeOfDay) -> datetime:
     return min(run for days in (-1, 0, 1, 2) if (run := today + timedelta(days)) > now)
 
 
-def _overdue(store: Store, at: TimeOfDay) -> bool:
+def _overdue(store: ModelStore, at: TimeOfDay) -> bool:
     """No model, one on too few rows, a run that failed, or a night that was missed."""
     try:
         last, current = store.last_refit(), store.load()

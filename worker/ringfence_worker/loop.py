@@ -6,7 +6,7 @@ import uuid
 import structlog
 
 from ringfence_core.kafka import KafkaError, connect
-from ringfence_core.kafka.interface import RefusedByKafkaError
+from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.scoring import score_records
 from ringfence_core.settings import Settings
@@ -14,7 +14,7 @@ from ringfence_schemas.records import Records
 from ringfence_worker.model_watcher import ModelWatcher
 from ringfence_worker.monitoring.endpoint import serving
 from ringfence_worker.monitoring.health import Health
-from ringfence_worker.monitoring.metrics import Metrics, Tally
+from ringfence_worker.monitoring.metrics import BatchStats, Metrics
 from ringfence_worker.outputs import Outputs
 from ringfence_worker.session import IDLE_SECONDS, Session
 from ringfence_worker.state.cooldowns import Cooldowns
@@ -59,12 +59,12 @@ class Worker:
         log.info("worker stopped", events=int(self.metrics.total("events_total")))
 
     def _await_model(self) -> None:
-        if not self._models.detector:
+        if not self._models.model:
             log.warning(
                 "waiting for a model: run `ringfence train`, or `ringfence train --from FILE`",
                 store=self._models.store.name,
             )
-        while not self._models.detector and not self._stopping:
+        while not self._models.model and not self._stopping:
             self._health.loop_turned()
             time.sleep(IDLE_SECONDS)
 
@@ -81,32 +81,32 @@ class Worker:
                     self._failing_since = None
 
     def _step(self, records: Records, session: Session) -> None:
-        detector, stage = self._models.detector, self.metrics.stage.labels
-        assert detector, "a model, once loaded, is only ever replaced"
-        tally = Tally(len(records))
+        model, stage = self._models.model, self.metrics.stage.labels
+        assert model, "a model, once loaded, is only ever replaced"
+        stats = BatchStats(len(records))
         for part in records.parts(session.pace.part_records):
             with stage("score").time():
-                scored = score_records(detector, part)
+                scored = score_records(model, part)
                 moved = self._drift.observe(scored)
                 alerts = scored.alerts(drift=bool(moved))
                 if self._cooldowns:
                     alerts = self._cooldowns.fold(alerts, session.assignment)
             with stage("publish").time():
                 session.send(self._outputs.alerts(alerts), self._outputs.results(scored))
-            tally.add(scored.batch, len(alerts), moved)
+            stats.add(scored.batch, len(alerts), moved)
         with stage("confirm").time():
             session.confirm()
         with stage("commit").time():
             session.commit(records, self._cooldowns.changes() if self._cooldowns else None)
-        session.pace.follow(records, tally.events + len(tally.refusals), detector.layout.width)
-        self.metrics.count(tally)
+        session.pace.follow(records, stats.events + len(stats.rejections), model.layout.width)
+        self.metrics.count(stats)
 
     def _recover(self, error: KafkaError) -> None:
         """Returns when the cluster answers again. Raises what waiting will not mend."""
         self._failing_since = self._failing_since or time.monotonic()
         while not self._stopping:
             idle = time.monotonic() - self._failing_since
-            if isinstance(error, RefusedByKafkaError):
+            if isinstance(error, PermanentKafkaError):
                 raise error
             if idle > self._settings.give_up_after.total_seconds():
                 raise KafkaError(f"giving up after {idle:.0f} seconds: {error}")
@@ -121,6 +121,6 @@ class Worker:
         return None
 
     def _unready(self) -> str | None:
-        if not self._models.detector:
+        if not self._models.model:
             return "there is no model yet"
         return str(self._health.outage) if self._health.outage else None

@@ -7,9 +7,9 @@ from typing import Self
 import structlog
 
 from ringfence_core.detector.devices import choose_device
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_core.settings import Settings
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_worker.monitoring.metrics import Metrics
 
@@ -19,13 +19,13 @@ POLL_SECONDS = 1
 
 
 class ModelWatcher:
-    """`detector` is the newest model that loaded whole, already warmed up."""
+    """`model` is the newest model that loaded whole, already warmed up."""
 
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         # A missing GPU is an error now, and not later a model that fails to load.
         choose_device(settings.device)
-        self.detector: Detector | None = None
-        self.store = Store(settings.store)
+        self.model: Model | None = None
+        self.store = ModelStore(settings.store)
         self._device = settings.device
         self._alert_rate = settings.alert_rate
         self._metrics = metrics
@@ -45,7 +45,7 @@ class ModelWatcher:
         self._thread.join(5 * POLL_SECONDS)
 
     def refresh(self) -> None:
-        serving = self.detector and self.detector.version
+        serving = self.model and self.model.version
         try:
             version = self.store.current()
             if version is None and serving:
@@ -71,12 +71,12 @@ class ModelWatcher:
             self.refresh()
 
     def _load(self, version: str) -> None:
-        created, detector = self.store.manifest(version).created, self.store.load(version)
-        detector.alert_rate = self._alert_rate
-        detector.to(self._device).warm_up()
-        self.detector = detector
+        created, model = self.store.manifest(version).created, self.store.load(version)
+        model.alert_rate = self._alert_rate
+        model.to(self._device).warm_up()
+        self.model = model
         self._metrics.model.info({"version": version})
         self._metrics.model_created.set(created.timestamp())
-        log.info("model loaded", model=version, device=detector.device.type)
-        if warning := detector.calibration.shortfall(self._alert_rate):
+        log.info("model loaded", model=version, device=model.device.type)
+        if warning := model.calibration.shortfall(self._alert_rate):
             log.warning(warning, model=version)

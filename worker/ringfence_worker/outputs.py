@@ -31,8 +31,8 @@ class Outputs:
 
     def results(self, scored: Scored) -> list[Outgoing]:
         """Each event's result, or else its dead letter."""
-        topic, refusals = self._settings.dead_letter_topic, scored.batch.refusals
-        return [dead_letters(topic, scored.records, refusals), *self._scores(scored)]
+        topic, rejections = self._settings.dead_letter_topic, scored.batch.rejections
+        return [dead_letters(topic, scored.records, rejections), *self._scores(scored)]
 
     def _scores(self, scored: Scored) -> Iterator[Outgoing]:
         topic, codes = self._settings.scores_topic, self._settings.result_codes

@@ -39,7 +39,7 @@ class Scores:
 
 
 @dataclass
-class Detector:
+class Model:
     blueprint: Blueprint
     networks: Networks
     """As trained. What scores is a frozen copy on each device."""

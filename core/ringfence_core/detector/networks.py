@@ -49,7 +49,7 @@ class DeepSVDD(nn.Module):
 
 
 class Networks(nn.Module):
-    """All of a detector that runs on its device.
+    """All of a model that runs on its device.
 
     Modules are called through `forward`. For one row, torch's hooks cost as much as the arithmetic.
     """

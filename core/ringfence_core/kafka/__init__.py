@@ -17,6 +17,6 @@ def connect(connection: Connection) -> Client:
         return ConfluentClient(connection)
     if connection.client == "confluent":
         raise RingfenceError.missing_extra("the confluent client", "fast")
-    from ringfence_core.kafka.kafka_python import PureClient
+    from ringfence_core.kafka.kafka_python import KafkaPythonClient
 
-    return PureClient(connection)
+    return KafkaPythonClient(connection)

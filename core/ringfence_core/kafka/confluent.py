@@ -13,7 +13,7 @@ from confluent_kafka import Message, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from ringfence_core.kafka.confluent_support import doing, headers_of, is_permanent
+from ringfence_core.kafka.confluent_support import headers_of, is_permanent, translate_errors
 from ringfence_core.kafka.connection import Connection
 from ringfence_core.kafka.deadline import within
 from ringfence_core.kafka.interface import (
@@ -59,9 +59,9 @@ class ConfluentClient:
     def topics(self) -> set[str]:
         reported: list[ck.KafkaError] = []
         deadline = time.monotonic() + REQUEST_SECONDS
-        with doing("set the client up from KAFKA_OPTIONS and the security settings"):
+        with translate_errors("set the client up from KAFKA_OPTIONS and the security settings"):
             admin = AdminClient(self._config({"error_cb": reported.append}))
-        with doing(f"reach Kafka at {self._connection.bootstrap_servers}"):
+        with translate_errors(f"reach Kafka at {self._connection.bootstrap_servers}"):
             while True:
                 try:
                     return set(admin.list_topics(timeout=2).topics)
@@ -75,7 +75,7 @@ class ConfluentClient:
                         raise
 
     def create(self, topic: str) -> None:
-        with doing(f"create the topic {topic}"):
+        with translate_errors(f"create the topic {topic}"):
             admin = AdminClient(self._config({}))
             # Asking after a topic creates it on some brokers, and is the embedded one's only way.
             if admin.list_topics(topic, REQUEST_SECONDS).topics[topic].error:
@@ -98,7 +98,7 @@ class ConfluentClient:
             # The default rests for a second whenever a backlog has filled the local queue.
             "fetch.queue.backoff.ms": 10,
         }
-        with doing("start a consumer"):
+        with translate_errors("start a consumer"):
             return ConfluentConsumer(topic, self._config(config))
 
     def producer(self, transactional_id: str | None = None) -> "ConfluentProducer":
@@ -118,7 +118,7 @@ class ConfluentClient:
         }
         if transactional_id:
             config |= {"transactional.id": transactional_id, "transaction.timeout.ms": delivery_ms}
-        with doing("start a producer"):
+        with translate_errors("start a producer"):
             return ConfluentProducer(self._config(config), self._connection.delivery_timeout)
 
     def _config(self, own: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class ConfluentConsumer:
         self._consumer.assign(self._at(offsets))
 
     def poll(self, limit: int, timeout: float) -> Records:
-        with doing(f"read {self._topic}"):
+        with translate_errors(f"read {self._topic}"):
             # `consume` waits for its full count, so only a count of one is given time.
             messages = self._consumer.consume(limit, 0) or self._consumer.consume(1, timeout)
             if errors := list(filter(None, map(Message.error, messages))):
@@ -160,7 +160,7 @@ class ConfluentConsumer:
         return Records(self._topic, *columns)
 
     def commit(self, offsets: Mapping[int, int]) -> bool:
-        with doing("commit offsets"):
+        with translate_errors("commit offsets"):
             try:
                 _known(self._consumer.commit(offsets=self._at(offsets), asynchronous=False))
             except ck.KafkaException as error:
@@ -170,7 +170,7 @@ class ConfluentConsumer:
         return True
 
     def bounds(self) -> dict[int, range]:
-        with doing(f"find the offsets of {self._topic}"):
+        with translate_errors(f"find the offsets of {self._topic}"):
             return {
                 partition: range(
                     *self._consumer.get_watermark_offsets(
@@ -181,7 +181,7 @@ class ConfluentConsumer:
             }
 
     def offsets_at(self, timestamp: int) -> dict[int, int]:
-        with doing(f"look up {self._topic} by time"):
+        with translate_errors(f"look up {self._topic} by time"):
             times = self._at(dict.fromkeys(self._partitions(), timestamp))
             return _known(self._consumer.offsets_for_times(times, REQUEST_SECONDS))
 
@@ -191,11 +191,11 @@ class ConfluentConsumer:
 
     def committed(self, partitions: Iterable[int]) -> dict[int, int]:
         places = self._at(dict.fromkeys(partitions, ck.OFFSET_INVALID))
-        with doing("find the group's offsets"):
+        with translate_errors("find the group's offsets"):
             return _known(self._consumer.committed(places, REQUEST_SECONDS) if places else [])
 
     def seek(self, offsets: Mapping[int, int]) -> None:
-        with doing(f"seek in {self._topic}"):
+        with translate_errors(f"seek in {self._topic}"):
             for place in self._at(offsets):
                 self._consumer.seek(place)
 
@@ -245,7 +245,7 @@ class ConfluentProducer:
     def send(self, outgoing: Outgoing) -> None:
         topic, keys, values, headers = outgoing
         produce = self._producer.produce
-        with doing(f"publish to {topic}"):
+        with translate_errors(f"publish to {topic}"):
             if headers is None:
                 # Most records come this way, and `map` takes them with no Python in between.
                 deque(map(produce, repeat(topic), values, keys), maxlen=0)
@@ -254,12 +254,12 @@ class ConfluentProducer:
                     produce(topic, value, key, headers=pairs)  # type: ignore[arg-type]
 
     def confirm(self) -> None:
-        with doing("publish"):
+        with translate_errors("publish"):
             unsettled = self._producer.flush(self._patience + REQUEST_SECONDS)
         if self._failures:
             topic, error = self._failures[0]
             self._failures.clear()
-            with doing(f"publish to {topic}"):
+            with translate_errors(f"publish to {topic}"):
                 if error.code() in PURGED:
                     # A failed transaction drops its records, and tells why only to the next call.
                     self._producer.begin_transaction()
@@ -268,7 +268,7 @@ class ConfluentProducer:
             raise KafkaError("could not publish: timed out")
 
     def begin(self) -> None:
-        with doing("begin a transaction"):
+        with translate_errors("begin a transaction"):
             self._producer.begin_transaction()
 
     def commit(self, topic: str, offsets: Mapping[int, int], membership: object) -> None:
@@ -279,7 +279,7 @@ class ConfluentProducer:
             self._producer.send_offsets_to_transaction(places, membership, self._patience)
             self._producer.commit_transaction(self._patience)
 
-        with doing("commit a transaction"):
+        with translate_errors("commit a transaction"):
             try:
                 within(self._patience, finish)
             except TimeoutError:

@@ -8,7 +8,7 @@ from typing import Any
 import confluent_kafka as ck
 from confluent_kafka import Message
 
-from ringfence_core.kafka.interface import KafkaError, RefusedByKafkaError
+from ringfence_core.kafka.interface import KafkaError, PermanentKafkaError
 
 PERMANENT = {
     ck.KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -27,17 +27,17 @@ PERMANENT = {
 
 
 def is_permanent(error: ck.KafkaError) -> bool:
-    # A broker's refusal of this client's certificate has the code of any broken connection.
+    # A broker's rejection of this client's certificate has the code of any broken connection.
     return error.code() in PERMANENT or bool(re.search("SSL .*alert .*certificate", error.str()))
 
 
 @contextmanager
-def doing(action: str) -> Iterator[None]:
+def translate_errors(action: str) -> Iterator[None]:
     try:
         yield
     except ck.KafkaException as exception:
         error = exception.args[0]
-        kind = RefusedByKafkaError if is_permanent(error) else KafkaError
+        kind = PermanentKafkaError if is_permanent(error) else KafkaError
         raise kind(f"could not {action}: {error.str()}") from None
 
 

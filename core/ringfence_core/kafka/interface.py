@@ -16,7 +16,7 @@ class KafkaError(RingfenceError):
     """The cluster could not be reached, or could not serve a request just now."""
 
 
-class RefusedByKafkaError(KafkaError):
+class PermanentKafkaError(KafkaError):
     """Trying again will not help: the credentials, the ACLs or a topic's settings are at fault."""
 
 

@@ -15,10 +15,14 @@ from ringfence_core.kafka.interface import (
     METADATA_SECONDS,
     REQUEST_SECONDS,
     KafkaError,
-    RefusedByKafkaError,
+    PermanentKafkaError,
 )
 from ringfence_core.kafka.kafka_python_patches import apply_patches
-from ringfence_core.kafka.kafka_python_support import BootstrapFailures, doing, security_config
+from ringfence_core.kafka.kafka_python_support import (
+    BootstrapFailures,
+    security_config,
+    translate_errors,
+)
 from ringfence_schemas.records import Outgoing, Records
 
 REQUEST_MS = 1000 * REQUEST_SECONDS
@@ -26,7 +30,7 @@ REBALANCED = (errors.CommitFailedError, errors.RebalanceInProgressError)
 CLASSES = (kafka.KafkaAdminClient, kafka.KafkaConsumer, kafka.KafkaProducer)
 
 
-class PureClient:
+class KafkaPythonClient:
     name = "kafka-python"
 
     def __init__(self, connection: Connection) -> None:
@@ -55,7 +59,7 @@ class PureClient:
                 return set(admin.list_topics())
 
     def create(self, topic: str) -> None:
-        with doing(f"create the topic {topic}"):
+        with translate_errors(f"create the topic {topic}"):
             try:
                 with closing(self._open(kafka.KafkaAdminClient)) as admin:
                     admin.create_topics([topic], REQUEST_MS, wait_for_metadata=True)
@@ -64,7 +68,7 @@ class PureClient:
                 with closing(self._open(kafka.KafkaProducer)) as producer:
                     producer.partitions_for(topic)
 
-    def consumer(self, topic: str, group: str | None = None) -> "PureConsumer":
+    def consumer(self, topic: str, group: str | None = None) -> "KafkaPythonConsumer":
         session_ms = int(1000 * self._connection.session_timeout)
         with self._reaching():
             consumer = self._open(
@@ -83,9 +87,9 @@ class PureClient:
                 fetch_max_bytes=2**25,
                 metrics_enabled=False,
             )
-        return PureConsumer(topic, consumer)
+        return KafkaPythonConsumer(topic, consumer)
 
-    def producer(self, transactional_id: str | None = None) -> "PureProducer":
+    def producer(self, transactional_id: str | None = None) -> "KafkaPythonProducer":
         delivery_ms = int(1000 * self._connection.delivery_timeout)
         with self._reaching():
             producer = self._open(
@@ -103,7 +107,9 @@ class PureClient:
                 batch_size=MAX_REQUEST_BYTES // 2,
                 metrics_enabled=False,
             )
-        return PureProducer(producer, self._connection.delivery_timeout, bool(transactional_id))
+        return KafkaPythonProducer(
+            producer, self._connection.delivery_timeout, bool(transactional_id)
+        )
 
     def _open(self, kind: Any, **own: object) -> Any:
         options = self._connection.options
@@ -114,15 +120,15 @@ class PureClient:
             if not passed:
                 raise
             # The client's own message would quote the value.
-            raise RefusedByKafkaError(
+            raise PermanentKafkaError(
                 f"one of these options is invalid: {sorted(passed)}"
             ) from None
 
     def _reaching(self) -> AbstractContextManager[None]:
-        return doing(f"reach Kafka at {self._connection.bootstrap_servers}")
+        return translate_errors(f"reach Kafka at {self._connection.bootstrap_servers}")
 
 
-class PureConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+class KafkaPythonConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, topic: str, consumer: kafka.KafkaConsumer) -> None:
         self.rebalances = 0
         self._topic = topic
@@ -142,12 +148,12 @@ class PureConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self.seek(offsets)
 
     def seek(self, offsets: Mapping[int, int]) -> None:
-        with doing(f"seek in {self._topic}"):
+        with translate_errors(f"seek in {self._topic}"):
             for place in self._places(offsets):
                 self._consumer.seek(place, offsets[place.partition])
 
     def poll(self, limit: int, timeout: float) -> Records:
-        with doing(f"read {self._topic}"):
+        with translate_errors(f"read {self._topic}"):
             polled = self._consumer.poll(1000 * timeout, limit)
         records = list(chain.from_iterable(polled.values()))
         return Records(
@@ -161,7 +167,7 @@ class PureConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         )
 
     def commit(self, offsets: Mapping[int, int]) -> bool:
-        with doing("commit offsets"):
+        with translate_errors("commit offsets"):
             try:
                 self._consumer.commit(_positions(self._topic, offsets), REQUEST_MS)
             except REBALANCED:
@@ -169,14 +175,14 @@ class PureConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         return True
 
     def bounds(self) -> dict[int, range]:
-        with doing(f"find the offsets of {self._topic}"):
+        with translate_errors(f"find the offsets of {self._topic}"):
             places = self._all_places()
             first = self._consumer.beginning_offsets(places, REQUEST_MS)
             end = self._consumer.end_offsets(places, REQUEST_MS)
         return {place.partition: range(first[place], end[place]) for place in places}
 
     def offsets_at(self, timestamp: int) -> dict[int, int]:
-        with doing(f"look up {self._topic} by time"):
+        with translate_errors(f"look up {self._topic} by time"):
             times = dict.fromkeys(self._all_places(), timestamp)
             found = self._consumer.offsets_for_times(times, REQUEST_MS)
         return {place.partition: hit.offset for place, hit in found.items() if hit}
@@ -192,7 +198,7 @@ class PureConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         return found
 
     def committed(self, partitions: Iterable[int]) -> dict[int, int]:
-        with doing("find the group's offsets"):
+        with translate_errors("find the group's offsets"):
             found = {
                 place.partition: self._consumer.committed(place, timeout_ms=REQUEST_MS)
                 for place in self._places(partitions)
@@ -222,7 +228,7 @@ def _positions(topic: str, offsets: Mapping[int, int]) -> dict[TopicPartition, O
     }
 
 
-class PureProducer:
+class KafkaPythonProducer:
     def __init__(
         self, producer: kafka.KafkaProducer, delivery_timeout: float, transactional: bool
     ) -> None:
@@ -239,7 +245,7 @@ class PureProducer:
         send = self._producer.send
         deliveries: list[Any] = []
         self._unconfirmed.append((topic, deliveries))
-        with doing(f"publish to {topic}"):
+        with translate_errors(f"publish to {topic}"):
             # Once here, so that a missing topic is not waited for by every record.
             self._producer.partitions_for(topic)
             # This client refuses null headers, and a record with neither key nor value.
@@ -255,17 +261,17 @@ class PureProducer:
 
     def confirm(self) -> None:
         unconfirmed, self._unconfirmed = self._unconfirmed, []
-        with doing("publish"):
+        with translate_errors("publish"):
             self._producer.flush(self._patience)
         # `flush` only logs a failed send.
         for topic, deliveries in unconfirmed:
-            with doing(f"publish to {topic}"):
+            with translate_errors(f"publish to {topic}"):
                 for delivery in deliveries:
                     if not delivery.succeeded():
                         delivery.get(REQUEST_SECONDS)
 
     def begin(self) -> None:
-        with doing("begin a transaction"):
+        with translate_errors("begin a transaction"):
             self._producer.begin_transaction()
 
     def commit(self, topic: str, offsets: Mapping[int, int], membership: object) -> None:
@@ -282,7 +288,7 @@ class PureProducer:
     def _transact(self, action: str, call: Callable[[], None]) -> None:
         """This client's transaction calls have no time limit of their own."""
         try:
-            with doing(action):
+            with translate_errors(action):
                 within(self._patience, call)
         except KafkaError:
             self.close()

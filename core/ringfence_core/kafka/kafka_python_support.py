@@ -9,7 +9,7 @@ from typing import Self
 from kafka import errors
 
 from ringfence_core.kafka.connection import Security
-from ringfence_core.kafka.interface import KafkaError, RefusedByKafkaError
+from ringfence_core.kafka.interface import KafkaError, PermanentKafkaError
 
 PERMANENT = (
     errors.AuthorizationError,
@@ -25,11 +25,11 @@ PERMANENT = (
 
 
 @contextmanager
-def doing(action: str) -> Iterator[None]:
+def translate_errors(action: str) -> Iterator[None]:
     try:
         yield
     except PERMANENT as error:
-        raise RefusedByKafkaError(f"could not {action}: {error}") from None
+        raise PermanentKafkaError(f"could not {action}: {error}") from None
     except (errors.KafkaError, TimeoutError) as error:
         raise KafkaError(f"could not {action}: {str(error) or 'timed out'}") from None
 
@@ -79,5 +79,5 @@ def _tls_context(security: Security) -> ssl.SSLContext:
             context.load_cert_chain(security.certificate_file, security.key_file, password)
     except ssl.SSLError as error:
         fault = "a TLS certificate, the key or the key's password is wrong"
-        raise RefusedByKafkaError(f"{fault}: {error}") from None
+        raise PermanentKafkaError(f"{fault}: {error}") from None
     return context

@@ -1,5 +1,5 @@
 """Model versions, on disk or in object storage."""
 
-from ringfence_core.store.models import Store
+from ringfence_core.store.models import ModelStore
 
-__all__ = ["Store"]
+__all__ = ["ModelStore"]

@@ -39,7 +39,7 @@ class Files:
             raise StoreError(f"cannot open the store {self.name}: {error}") from error
 
     def read(self, path: str) -> bytes | None:
-        with self._doing("read", path), _unless_absent():
+        with self._translate_errors("read", path), _unless_absent():
             return bytes(self._fs.cat_file(f"{self._root}/{path}"))
         return None
 
@@ -47,7 +47,7 @@ class Files:
         """Readers see the old file or the new one, never a part."""
         target = PurePosixPath(self._root, path)
         draft = target.with_name(f".{uuid.uuid4().hex}")
-        with self._doing("write", path):
+        with self._translate_errors("write", path):
             if self._on_s3:
                 # An object appears whole. And `makedirs` would create a mistyped bucket.
                 self._fs.pipe_file(str(target), content)
@@ -57,18 +57,18 @@ class Files:
                 self._fs.mv(str(draft), str(target))
 
     def names(self, folder: str) -> list[str]:
-        with self._doing("list", folder), _unless_absent():
+        with self._translate_errors("list", folder), _unless_absent():
             paths = self._fs.ls(f"{self._root}/{folder}", detail=False)
             names = (PurePosixPath(path).name for path in paths)
             return sorted(name for name in names if not name.startswith("."))
         return []
 
     def remove(self, path: str) -> None:
-        with self._doing("remove", path), _unless_absent():
+        with self._translate_errors("remove", path), _unless_absent():
             self._fs.rm(f"{self._root}/{path}", recursive=True)
 
     @contextmanager
-    def _doing(self, action: str, path: str) -> Iterator[None]:
+    def _translate_errors(self, action: str, path: str) -> Iterator[None]:
         try:
             yield
         # Each kind of storage has errors of its own, and few of them are OSErrors.

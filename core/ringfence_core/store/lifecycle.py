@@ -4,13 +4,13 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from ringfence_core.store.files import StoreError
-from ringfence_core.store.models import Store
+from ringfence_core.store.models import ModelStore
 
 # A version that never served stays this long, to be looked at or promoted by hand.
 CANDIDATE_LIFE = timedelta(days=7)
 
 
-def roll_back(store: Store, version: str | None = None) -> str:
+def roll_back(store: ModelStore, version: str | None = None) -> str:
     """Serve `version`, or the one before the current one. Refits then wait for a promotion."""
     version = version or _previous(store)
     if version is None:
@@ -19,7 +19,7 @@ def roll_back(store: Store, version: str | None = None) -> str:
     return version
 
 
-def prunable(store: Store, appeal_period: timedelta) -> list[str]:
+def prunable(store: ModelStore, appeal_period: timedelta) -> list[str]:
     """The versions that have not served within the period, other than the one to roll back to."""
     now = datetime.now(UTC)
     history = store.history()
@@ -30,7 +30,7 @@ def prunable(store: Store, appeal_period: timedelta) -> list[str]:
     return [v for v in store.versions() if v not in kept and (v in served or v < recent)]
 
 
-def _previous(store: Store) -> str | None:
+def _previous(store: ModelStore) -> str | None:
     """A second rollback goes further back, never forward to what the first one left."""
     lineage: list[str] = []
     for entry in store.history():

@@ -14,7 +14,7 @@ from os import PathLike, fspath
 import safetensors.numpy
 import safetensors.torch
 
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_core.store.documents import (
     SOUNDNESS,
     AnyDocument,
@@ -40,25 +40,25 @@ REFERENCE = "reference.safetensors"
 VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 
 
-class Store:
+class ModelStore:
     def __init__(self, location: str | PathLike[str]) -> None:
         self._files = Files(fspath(location))
         self.name = self._files.name
 
-    def add(self, detector: Detector, training: Training) -> str:
-        """Keep a detector as a new version, without making it current."""
-        contents = {WEIGHTS: safetensors.torch.save(detector.tensors())}
-        if detector.reference is not None:
-            contents[REFERENCE] = safetensors.numpy.save({"rows": detector.reference})
+    def add(self, model: Model, training: Training) -> str:
+        """Keep a model as a new version, without making it current."""
+        contents = {WEIGHTS: safetensors.torch.save(model.tensors())}
+        if model.reference is not None:
+            contents[REFERENCE] = safetensors.numpy.save({"rows": model.reference})
         checksums = {name: sha256(content).hexdigest() for name, content in contents.items()}
         now = datetime.now(UTC)
-        manifest = Manifest(now, training, detector.alert_rate, checksums, detector.blueprint)
+        manifest = Manifest(now, training, model.alert_rate, checksums, model.blueprint)
         # Written last: until it is there, the version does not exist.
         contents[MANIFEST] = manifest.encode()
         version = f"{now:%Y%m%d-%H%M%S}-{_short_checksum(contents[MANIFEST])}"
         for name, content in contents.items():
             self._files.write(f"versions/{version}/{name}", content)
-        detector.version = version
+        model.version = version
         return version
 
     def promote(self, version: str, by: Promoter = "hand") -> None:
@@ -106,14 +106,14 @@ class Store:
             raise StoreError(f"{path} is damaged: its checksum does not match")
         return manifest
 
-    def load(self, version: str | None = None) -> Detector:
-        """A version's detector, on the CPU. By default the current one's."""
+    def load(self, version: str | None = None) -> Model:
+        """A version's model, on the CPU. By default the current one's."""
         version = version or self.current()
         if version is None:
             raise StoreError(f"{self.name} holds no model yet: run `ringfence train [--from FILE]`")
         manifest = self.manifest(version)
         tensors = safetensors.torch.load(self._checked(version, manifest, WEIGHTS))
-        return Detector.restore(manifest.blueprint, tensors, manifest.alert_rate, version)
+        return Model.restore(manifest.blueprint, tensors, manifest.alert_rate, version)
 
     def reference(self, version: str) -> Matrix | None:
         """A version's sample of normal rows. Only the trainer has a use for it."""

@@ -9,7 +9,7 @@ import structlog
 
 from ringfence_core.kafka import Client
 from ringfence_core.kafka.reading import read_topic
-from ringfence_core.verdicts.ledger import Casebook
+from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record
 from ringfence_schemas.wire import decode_alert, decode_verdict
@@ -25,15 +25,15 @@ class Feedback:
     feedback_topic: str
     anomalies_topic: str
 
-    def collect(self, casebook: Casebook) -> None:
+    def collect(self, ledger: VerdictLedger) -> None:
         """Add the topic's verdicts, with the features of the alerts that they refer to."""
         if self.feedback_topic in self.client.topics():
-            casebook.add(self._read(self.feedback_topic, decode_verdict))
-        self.illustrate(casebook)
+            ledger.add(self._read(self.feedback_topic, decode_verdict))
+        self.attach_examples(ledger)
 
-    def illustrate(self, casebook: Casebook) -> None:
+    def attach_examples(self, ledger: VerdictLedger) -> None:
         if self.anomalies_topic in self.client.topics():
-            casebook.illustrate_from_alerts(self.alerts())
+            ledger.attach_examples_from_alerts(self.alerts())
 
     def alerts(
         self, since: int = 0, until: int | None = None, *, follow: bool = False

@@ -18,7 +18,7 @@ EXAMPLES = 5
 MOST_CASES = 20_000
 
 
-class Casebook:
+class VerdictLedger:
     """The latest verdict on each subject."""
 
     def __init__(self, kept: Iterable[Verdict] = ()) -> None:
@@ -45,7 +45,7 @@ class Casebook:
     def lacking_examples(self) -> list[Verdict]:
         return [v for v in self if not v.period and not v.examples]
 
-    def illustrate_from_alerts(self, alerts: Iterable[Alert]) -> None:
+    def attach_examples_from_alerts(self, alerts: Iterable[Alert]) -> None:
         """A flagged event shows better than any other what an entity was judged for."""
         found: dict[str, list[Alert]] = {v.subject: [] for v in self.lacking_examples()}
         for alert in alerts if found else ():
@@ -59,7 +59,9 @@ class Casebook:
                 examples = list({alert.alert_id: alert.features for alert in matches}.values())
                 self._amend(subject, entity=matches[0].entity, examples=examples)
 
-    def illustrate_from(self, batches: Iterable[Batch], layout: Layout) -> Iterator[Batch]:
+    def attach_examples_from_events(
+        self, batches: Iterable[Batch], layout: Layout
+    ) -> Iterator[Batch]:
         """Passes the batches on, and keeps the last events of entities that had no example."""
         wanted = {str(v.entity) for v in self.lacking_examples() if not v.alert_id}
         for batch in batches:

@@ -23,13 +23,13 @@ def run(settings: Settings, alert_id: str, file: Path | None) -> None:
     alert = next((each for each in alerts if each.alert_id == alert_id), None)
     if alert is None:
         raise RingfenceError(f"{file or settings.anomalies_topic} has no alert {alert_id!r}")
-    detector = load_model(settings, alert.model)
+    model = load_model(settings, alert.model)
     event = msgspec.msgpack.encode({"features": alert.features})
-    scored = score_records(detector, Records.of("appeal", [Record(0, 0, 0, None, event, None)]))
-    for refusal in scored.batch.refusals:
-        raise RingfenceError(f"the model cannot read the alert's features: {refusal.detail}")
-    detector.alert_rate = alert.alert_rate
-    score, (reasons,) = scored.scores.score[0], detector.explain(scored.batch.features)
+    scored = score_records(model, Records.of("appeal", [Record(0, 0, 0, None, event, None)]))
+    for rejection in scored.batch.rejections:
+        raise RingfenceError(f"the model cannot read the alert's features: {rejection.detail}")
+    model.alert_rate = alert.alert_rate
+    score, (reasons,) = scored.scores.score[0], model.explain(scored.batch.features)
 
     print(f"{describe(alert).splitlines()[0]}\nModel {alert.model}, whose checksums match.\n")
     pairs = list(zip(alert.reasons, reasons, strict=False))

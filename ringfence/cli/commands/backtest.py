@@ -21,7 +21,7 @@ class LimitMissedError(RingfenceError):
 def run(
     settings: Settings,
     file: Path,
-    model: str | None,
+    version: str | None,
     against: str | None,
     report: Path,
     alerts: Path | None,
@@ -30,7 +30,7 @@ def run(
     max_alert_rate: float | None,
     **columns: Any,
 ) -> None:
-    events, detector = open_file(file, Columns(**columns)), load_model(settings, model)
+    events, model = open_file(file, Columns(**columns)), load_model(settings, version)
     other = load_model(settings, None if against == "current" else against) if against else None
     entities = set(read_ban_list(banned)) if banned else None
     inputs = {path.resolve() for path in (file, banned) if path}
@@ -39,9 +39,9 @@ def run(
     with ExitStack() as stack:
         write = stack.enter_context(alerts.open("wb")).write if alerts else len
         lines = msgspec.json.Encoder().encode_lines
-        outcome = run_model(events, detector, entities, lambda found: write(lines(found)))
-    outcomes = {detector.version: outcome}
-    if other and other.version != detector.version:
+        outcome = run_model(events, model, entities, lambda found: write(lines(found)))
+    outcomes = {model.version: outcome}
+    if other and other.version != model.version:
         outcomes[other.version] = run_model(events, other, entities)
     report.write_text(render(file.name, outcomes), encoding="utf-8")
 

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from ringfence.demo.run import Demo
 from ringfence.demo.scenarios import SCENARIOS
-from ringfence.demo.show import Show
 from ringfence.demo.traffic import publish_for_ever
 from ringfence_core.detector.devices import limit_threads
 from ringfence_core.kafka import connect, embedded
@@ -45,4 +45,4 @@ def _show(settings: Settings, dataset: str, seed: int) -> None:
             address = stack.enter_context(embedded.embedded_broker())
             changes |= {"bootstrap_servers": address, "kafka_api_version": embedded.API_VERSION}
             print(f"The embedded broker listens on {address}", flush=True)
-        Show(settings.model_copy(update=changes), scenario, seed).run()
+        Demo(settings.model_copy(update=changes), scenario, seed).run()

@@ -11,16 +11,16 @@ from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Batch
 
 
-def run(settings: Settings, file: Path, model: str | None, **columns: Any) -> None:
+def run(settings: Settings, file: Path, version: str | None, **columns: Any) -> None:
     events = open_file(file, Columns(**columns))
-    detector = load_model(settings, model)
-    size = detector.embed(np.empty((0, detector.layout.width), np.float32)).shape[1]
+    model = load_model(settings, version)
+    size = model.embed(np.empty((0, model.layout.width), np.float32)).shape[1]
     names = [f"code_{position}" for position in range(size)]
 
     def table(batch: Batch) -> pa.Table:
-        codes = dict(zip(names, detector.embed(batch.features).T, strict=True))
+        codes = dict(zip(names, model.embed(batch.features).T, strict=True))
         return in_file_order(
             batch, {"id": as_text(batch.ids), "entity": as_text(batch.entities), **codes}
         )
 
-    write_csv(["id", "entity", *names], map(table, events.batches(detector.layout)))
+    write_csv(["id", "entity", *names], map(table, events.batches(model.layout)))

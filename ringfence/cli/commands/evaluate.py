@@ -3,14 +3,14 @@ from typing import Any
 
 import numpy as np
 
-from ringfence.cli.file_scoring import load_model, report_refusals
+from ringfence.cli.file_scoring import load_model, log_rejections
 from ringfence.display import print_table
 from ringfence.evaluation import Numbers, Ranking
 from ringfence.evaluation import baselines as classical_detectors
 from ringfence.files import Columns, EventFile, open_file
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.settings import Settings
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -22,7 +22,7 @@ HEADER = ["DETECTOR", "AUROC", "AVERAGE PRECISION", "PRECISION", "RECALL", "FALS
 def run(
     settings: Settings,
     file: Path,
-    model: str | None,
+    version: str | None,
     split: bool,
     baselines: bool,
     seed: int,
@@ -30,15 +30,15 @@ def run(
 ) -> None:
     events, store, rate = (
         open_file(file, Columns(**columns)),
-        Store(settings.store),
+        ModelStore(settings.store),
         settings.alert_rate,
     )
     training: Matrix | None
-    if model or (store.current() and not split):
-        detector = load_model(settings, model)
-        rows, labels = _read(events, detector.layout)
-        training = store.reference(detector.version)
-        print(f"The stored model {detector.version}.")
+    if version or (store.current() and not split):
+        model = load_model(settings, version)
+        rows, labels = _read(events, model.layout)
+        training = store.reference(model.version)
+        print(f"The stored model {model.version}.")
     else:
         limit_threads(settings.threads)
         layout = events.layout() or Layout(1)
@@ -47,9 +47,9 @@ def run(
         chosen = normal[: len(normal) // 2]
         training, rows, labels = rows[chosen], np.delete(rows, chosen, 0), np.delete(labels, chosen)
         options = Options(seed=seed, alert_rate=rate, device=choose_device(settings.device))
-        detector = fit(training, layout, options)
+        model = fit(training, layout, options)
         print(f"A model trained on half of the file's normal rows ({len(training):,}).")
-    scores = detector.score(rows)
+    scores = model.score(rows)
     table = [_row("Ringfence", labels, scores.score, scores.anomaly)]
     if baselines:
         if training is None:
@@ -68,7 +68,7 @@ def run(
 def _read(events: EventFile, layout: Layout) -> tuple[Matrix, Mask]:
     rows, labels = [np.empty((0, layout.width), np.float32)], [np.empty(0, bool)]
     for batch, batch_labels in events.labelled(layout):
-        report_refusals(batch)
+        log_rejections(batch)
         rows.append(batch.features)
         labels.append(batch_labels)
     return np.concatenate(rows), np.concatenate(labels)

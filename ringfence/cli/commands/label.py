@@ -12,8 +12,8 @@ from ringfence.topics import feedback_of
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
-from ringfence_core.store import Store
-from ringfence_core.verdicts.ledger import Casebook
+from ringfence_core.store import ModelStore
+from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Label, Verdict
 from ringfence_schemas.records import Outgoing
@@ -32,23 +32,23 @@ def run(
     **columns: Any,
 ) -> None:
     listed = read_ban_list(ban_list, Columns(**columns)) if ban_list else []
-    casebook, store = Casebook(), Store(settings.store)
+    ledger, store = VerdictLedger(), ModelStore(settings.store)
     try:
-        casebook.add(_verdicts(verdict, [*entities, *listed], alerts, since, until))
+        ledger.add(_verdicts(verdict, [*entities, *listed], alerts, since, until))
     except ValueError as error:
         raise RingfenceError(str(error)) from None
     if events:
         file = open_file(events, Columns(**columns))
         if isinstance(file, Table) and not file.names_entities():
             raise RingfenceError(f"{file.name} has no entity or id column: name one with --entity")
-        _illustrate(casebook, file, store)
+        _attach_examples(ledger, file, store)
     else:
-        _publish(casebook, settings, store)
+        _publish(ledger, settings, store)
     # The trainer would copy them there too, but the topic may not keep them until it runs.
     if events or store.current():
-        store.add_verdicts(list(casebook))
-    print(f"Recorded as {verdict}: {len(list(casebook))}. The next refit heeds them.")
-    if unseen := [printable(each.entity) for each in casebook.lacking_examples()]:
+        store.add_verdicts(list(ledger))
+    print(f"Recorded as {verdict}: {len(list(ledger))}. The next refit heeds them.")
+    if unseen := [printable(each.entity) for each in ledger.lacking_examples()]:
         print(f"No events were found yet for {len(unseen)}: {', '.join(unseen[:10])}")
 
 
@@ -66,22 +66,22 @@ def _verdicts(
     return on_entities + [Verdict(label, alert_id=alert, ts=now) for alert in alerts]
 
 
-def _publish(casebook: Casebook, settings: Settings, store: Store) -> None:
+def _publish(ledger: VerdictLedger, settings: Settings, store: ModelStore) -> None:
     feedback = feedback_of(settings)
-    feedback.illustrate(casebook)
-    if unknown := [each.alert_id for each in casebook.lacking_examples() if each.alert_id]:
+    feedback.attach_examples(ledger)
+    if unknown := [each.alert_id for each in ledger.lacking_examples() if each.alert_id]:
         raise RingfenceError(f"{settings.anomalies_topic} has no alert {unknown[0]!r}")
     window = topic_window(feedback.client, settings.input_topic, settings.window)
     skip_replays(window)
-    _illustrate(casebook, window, store)
-    keys = [None if each.entity is None else str(each.entity).encode() for each in casebook]
-    values = list(map(settings.output_format.encoder, casebook))
+    _attach_examples(ledger, window, store)
+    keys = [None if each.entity is None else str(each.entity).encode() for each in ledger]
+    values = list(map(settings.output_format.encoder, ledger))
     ensure_topics(feedback.client, [settings.feedback_topic])
     with closing(feedback.client.producer()) as producer:
         producer.send(Outgoing(settings.feedback_topic, keys, values))
         producer.confirm()
 
 
-def _illustrate(casebook: Casebook, source: EventSource, store: Store) -> None:
-    if casebook.lacking_examples() and (layout := source.layout(store.layout())):
-        deque(casebook.illustrate_from(source.batches(layout), layout), maxlen=0)
+def _attach_examples(ledger: VerdictLedger, source: EventSource, store: ModelStore) -> None:
+    if ledger.lacking_examples() and (layout := source.layout(store.layout())):
+        deque(ledger.attach_examples_from_events(source.batches(layout), layout), maxlen=0)

@@ -2,13 +2,13 @@ import msgspec
 
 from ringfence.display import print_table, printable
 from ringfence_core.settings import Settings
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_core.store.files import StoreError
 from ringfence_core.store.lifecycle import prunable, roll_back
 
 
 def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> None:
-    store = Store(settings.store)
+    store = ModelStore(settings.store)
     if not store.versions():
         raise StoreError(f"{store.name} holds no model yet: run `ringfence train [--from FILE]`")
     if (dry_run and action != "prune") or (version and action in ("list", "prune")):
@@ -35,7 +35,7 @@ def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> 
             print(f"Versions that served in the last {settings.appeal_period.days} days are kept.")
 
 
-def _list(store: Store) -> None:
+def _list(store: ModelStore) -> None:
     pointer = store.pointer()
     served = {entry.version for entry in store.history()}
     rows = []
@@ -54,7 +54,7 @@ def _list(store: Store) -> None:
     print_table(["VERSION", "STATE", "PRESET", "SOURCE", "GATE"], rows)
 
 
-def _show(store: Store, version: str) -> None:
+def _show(store: ModelStore, version: str) -> None:
     manifest = store.manifest(version)
     blueprint = manifest.blueprint
     facts = {

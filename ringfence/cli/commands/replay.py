@@ -6,14 +6,14 @@ from ringfence.cli.replaying import at_rate, at_speed, replay
 from ringfence.files import Columns, open_file
 from ringfence_core.kafka import connect
 from ringfence_core.settings import Settings
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 
 
 def run(
     settings: Settings, file: Path, rate: float | None, speed: float | None, **columns: Any
 ) -> None:
     # With a model at hand, a table's columns are matched to it as `score` matches them.
-    chunks = open_file(file, Columns(**columns)).records(Store(settings.store).layout())
+    chunks = open_file(file, Columns(**columns)).records(ModelStore(settings.store).layout())
     schedule = at_speed(chunks, speed) if speed else at_rate(chunks, rate or math.inf)
     sent = replay(connect(settings.connection), settings.input_topic, schedule)
     print(f"Replayed {sent:,} records to {settings.input_topic}")

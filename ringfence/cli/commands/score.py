@@ -6,22 +6,22 @@ import pyarrow as pa
 from ringfence.cli.csv_output import as_text, write_csv
 from ringfence.cli.file_scoring import in_file_order, load_model
 from ringfence.files import Columns, open_file
-from ringfence_core.detector.model import Detector
+from ringfence_core.detector.model import Model
 from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Batch
 
 HEADER = ["id", "entity", "ts", "score", "p_value", "anomaly", "autoencoder", "svdd", "model"]
 
 
-def run(settings: Settings, file: Path, model: str | None, **columns: Any) -> None:
+def run(settings: Settings, file: Path, version: str | None, **columns: Any) -> None:
     events = open_file(file, Columns(**columns))
-    detector = load_model(settings, model)
-    tables = (_results(detector, batch) for batch in events.batches(detector.layout))
+    model = load_model(settings, version)
+    tables = (_results(model, batch) for batch in events.batches(model.layout))
     write_csv(HEADER, tables)
 
 
-def _results(detector: Detector, batch: Batch) -> pa.Table:
-    scores = detector.score(batch.features)
+def _results(model: Model, batch: Batch) -> pa.Table:
+    scores = model.score(batch.features)
     absent = pa.nulls(len(batch))
     return in_file_order(
         batch,
@@ -34,6 +34,6 @@ def _results(detector: Detector, batch: Batch) -> pa.Table:
             "anomaly": scores.anomaly,
             "autoencoder": absent if scores.autoencoder is None else scores.autoencoder,
             "svdd": absent if scores.svdd is None else scores.svdd,
-            "model": pa.repeat(detector.version, len(batch)),
+            "model": pa.repeat(model.version, len(batch)),
         },
     )

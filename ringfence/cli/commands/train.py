@@ -12,7 +12,7 @@ from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_schemas.sources import EventSource, RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
@@ -31,7 +31,7 @@ def run(
     **columns: Any,
 ) -> None:
     limit_threads(settings.threads)
-    store, device = Store(settings.store), choose_device(settings.device)
+    store, device = ModelStore(settings.store), choose_device(settings.device)
     options = Options(preset, shape, seed, settings.alert_rate, device, progress=True)
     # Training from a file needs no broker, but heeds its verdicts if one is named.
     has_broker = not file or "bootstrap_servers" in settings.model_fields_set

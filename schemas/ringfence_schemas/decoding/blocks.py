@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ringfence_schemas.batch import Batch, Matrix, Refusal, rearranged
+from ringfence_schemas.batch import Batch, Matrix, Rejection, rearranged
 from ringfence_schemas.decoding.envelope import CheckedEnvelope, Envelope
 from ringfence_schemas.errors import BadRecordError, Cause, RingfenceError
 from ringfence_schemas.layout import Layout
@@ -47,8 +47,8 @@ def read_block(envelope: Envelope, record: int, layout: Layout) -> Batch:
     if not isinstance(envelope, CheckedEnvelope):
         faults = _faults("ids", ids) | _faults("entities", entities) | _faults("ts", ts)
         ts = [int(t) if type(t) is float and row not in faults else t for row, t in enumerate(ts)]
-    refusals = [Refusal(record, row, Cause.BAD_FIELD, fault) for row, fault in faults.items()]
-    block = Batch(features, ids, entities, ts, [record] * count, list(range(count)), refusals)
+    rejections = [Rejection(record, row, Cause.BAD_FIELD, fault) for row, fault in faults.items()]
+    block = Batch(features, ids, entities, ts, [record] * count, list(range(count)), rejections)
     return block.take([row for row in range(count) if row not in faults]) if faults else block
 
 

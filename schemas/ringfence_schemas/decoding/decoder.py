@@ -1,10 +1,10 @@
-"""Records -> one batch. Every record ends up as events or as a refusal."""
+"""Records -> one batch. Every record ends up as events or as a rejection."""
 
 from typing import Any
 
 import numpy as np
 
-from ringfence_schemas.batch import Batch, Refusal, as_float32
+from ringfence_schemas.batch import Batch, Rejection, as_float32
 from ringfence_schemas.decoding.blocks import is_block, need_names, read_block
 from ringfence_schemas.decoding.envelope import named_numbers, open_envelope
 from ringfence_schemas.decoding.simple_events import MISFITS, PlainEvent, plain_reader
@@ -43,7 +43,7 @@ class Decoder:
                 try:
                     unusual = self._read_unusual(value, index)
                 except BadRecordError as error:
-                    found.refusals.append(Refusal(index, None, error.cause, str(error)))
+                    found.rejections.append(Rejection(index, None, error.cause, str(error)))
                     continue
                 if isinstance(unusual, Batch):
                     found.add_block(unusual)
@@ -82,7 +82,7 @@ class _Found:
         self.rows: list[Any] = []
         """Buffers, each of one or more rows of float32."""
         self.places: list[int] = []
-        self.refusals: list[Refusal] = []
+        self.rejections: list[Rejection] = []
         self._width = width
         self._parts: list[Batch] = []
 
@@ -96,7 +96,7 @@ class _Found:
 
     def batch(self) -> Batch:
         batch = Batch.join([*self._parts, self._take_events()])
-        batch.refusals += self.refusals
+        batch.rejections += self.rejections
         return batch
 
     def _take_events(self) -> Batch:

@@ -12,7 +12,7 @@ from ringfence_core.detector.layers import Standardise, build
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.hypersphere import fix_centre, whiten
-from ringfence_trainer.optimisation import Descent, draw, trimmed_mean
+from ringfence_trainer.optimisation import TrainingLoop, draw, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 
 HIDDEN = 192
@@ -47,7 +47,7 @@ class ImageRecipe:
             sphere=dense([pixels, SPHERE_HIDDEN, CODE], layer("LeakyReLU", 0.1), bias=False),
         )
 
-    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+    def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         autoencoder, svdd = networks.autoencoder, networks.svdd
         assert autoencoder and svdd
         networks.scaling.fit(rows)
@@ -69,15 +69,13 @@ class ImageRecipe:
             push: Tensor = 1 / (svdd(self._splice(x, coarse)) / CODE + 1e-3)
             return trimmed_mean(svdd(draw(x, BATCH)) / CODE, TRIM) + push.mean()
 
-        descent.minimise(
-            "autoencoder", autoencoder, filling_loss(autoencoder.reconstruct), 1000, RATE
-        )
+        loop.minimise("autoencoder", autoencoder, filling_loss(autoencoder.reconstruct), 1000, RATE)
         decoder = build(dense([CODE, SPHERE_HIDDEN, x.shape[1]], layer("SiLU")))
         pretrainer = nn.Sequential(svdd.network, decoder).to(x.device)
-        descent.minimise("Deep SVDD pretraining", pretrainer, filling_loss(pretrainer), 300, RATE)
+        loop.minimise("Deep SVDD pretraining", pretrainer, filling_loss(pretrainer), 300, RATE)
         whiten(svdd, x, ridge=1e-3)
         fix_centre(svdd, x)
-        descent.minimise("Deep SVDD", svdd, sphere_loss, 400, RATE)
+        loop.minimise("Deep SVDD", svdd, sphere_loss, 400, RATE)
 
     def _patch_masks(self, cells: int) -> Tensor:
         """Masks that zero up to 60% of a randomly offset grid of cells x cells patches."""

@@ -15,7 +15,7 @@ from ringfence_core.detector.networks import DeepSVDD, Networks
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.hypersphere import fix_centre
-from ringfence_trainer.optimisation import Descent, take_step
+from ringfence_trainer.optimisation import TrainingLoop, take_step
 from ringfence_trainer.recipes.recipe import dense
 
 BATCH = 200
@@ -32,11 +32,11 @@ class Schedule:
     fast_share: float = 0.6
 
     def batches(
-        self, stage: str, module: nn.Module, x: Tensor, descent: Descent
+        self, stage: str, module: nn.Module, x: Tensor, loop: TrainingLoop
     ) -> Iterator[tuple[int, Tensor, torch.optim.Optimizer]]:
         optimiser = torch.optim.Adam(module.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
         module.train()
-        for epoch, batch in descent.epochs(stage, x, self.epochs, BATCH):
+        for epoch, batch in loop.epochs(stage, x, self.epochs, BATCH):
             slowed = epoch >= self.fast_share * self.epochs
             optimiser.param_groups[0]["lr"] = self.rate / (10 if slowed else 1)
             yield epoch, batch, optimiser
@@ -55,11 +55,11 @@ class ConvAutoencoder:
         encoder, decoder = architecture(layout.width, self.shape)
         return Blueprint(preset, layout, "contrast", self.shape, encoder, decoder)
 
-    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+    def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         assert networks.autoencoder
         networks.scaling.fit(rows)
         pair = nn.Sequential(networks.autoencoder.encoder, networks.autoencoder.decoder)
-        learn_to_reconstruct("autoencoder", pair, networks.scaling(rows), self.schedule, descent)
+        learn_to_reconstruct("autoencoder", pair, networks.scaling(rows), self.schedule, loop)
 
 
 @dataclass(frozen=True)
@@ -80,25 +80,25 @@ class PaperSVDD:
         scaling: ScalingName = "contrast" if self.shape else "robust"
         return Blueprint(preset, layout, scaling, self.shape, sphere=encoder)
 
-    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+    def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         svdd = networks.svdd
         assert svdd
         networks.scaling.fit(rows)
         x = networks.scaling(rows)
-        self.pretrain(svdd, x, descent)
+        self.pretrain(svdd, x, loop)
         fix_centre(svdd, x)
-        self.contract(svdd, x, descent)
+        self.contract(svdd, x, loop)
 
-    def pretrain(self, svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
+    def pretrain(self, svdd: DeepSVDD, x: Tensor, loop: TrainingLoop) -> None:
         """As the encoder of an autoencoder."""
         _, decoder = architecture(x.shape[1], self.shape)
         pair = nn.Sequential(svdd.network, build(decoder).to(x.device))
-        learn_to_reconstruct("Deep SVDD pretraining", pair, x, self.pretraining, descent)
+        learn_to_reconstruct("Deep SVDD pretraining", pair, x, self.pretraining, loop)
 
-    def contract(self, svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
+    def contract(self, svdd: DeepSVDD, x: Tensor, loop: TrainingLoop) -> None:
         """Draw the codes towards the fixed centre."""
         soft = self.objective == "soft-boundary"
-        for epoch, batch, optimiser in self.schedule.batches("Deep SVDD", svdd, x, descent):
+        for epoch, batch, optimiser in self.schedule.batches("Deep SVDD", svdd, x, loop):
             distances = svdd(batch)
             # The paper's loss also has the radius squared, which the weights do not move.
             outside = (distances - svdd.radius.square()).relu().mean() / self.nu
@@ -114,11 +114,11 @@ class PaperSVDD:
 
 
 def learn_to_reconstruct(
-    stage: str, pair: nn.Module, x: Tensor, schedule: Schedule, descent: Descent
+    stage: str, pair: nn.Module, x: Tensor, schedule: Schedule, loop: TrainingLoop
 ) -> None:
     # Convolutions with few channels are several times faster in this memory layout.
     pair.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for _, batch, optimiser in schedule.batches(stage, pair, x, descent):
+    for _, batch, optimiser in schedule.batches(stage, pair, x, loop):
         take_step(optimiser, (pair(batch) - batch).square().sum(dim=1).mean())
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from ringfence_core.detector.blueprint import Blueprint, Layer, layer
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.optimisation import Descent
+from ringfence_trainer.optimisation import TrainingLoop
 
 
 class Recipe(Protocol):
@@ -19,7 +19,7 @@ class Recipe(Protocol):
 
     def blueprint(self, preset: str, layout: Layout) -> Blueprint: ...
 
-    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+    def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         """Fit the scaling and the networks to rows in the user's units."""
 
 

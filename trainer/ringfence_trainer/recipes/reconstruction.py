@@ -9,7 +9,7 @@ from torch.nn import functional
 from ringfence_core.detector.blueprint import Blueprint, Shape, layer
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.optimisation import Descent, take_step
+from ringfence_trainer.optimisation import TrainingLoop, take_step
 from ringfence_trainer.recipes.recipe import dense
 
 
@@ -32,12 +32,12 @@ class BatchNormAutoencoder:
             decoder=[layer("Linear", 2, width), norm, layer("Tanh")],
         )
 
-    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+    def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         autoencoder = networks.autoencoder
         assert autoencoder
         networks.scaling.fit(rows)
         optimiser = torch.optim.Adam(autoencoder.parameters(), 1e-3, weight_decay=1e-5, fused=True)
-        for _, batch in descent.epochs("autoencoder", networks.scaling(rows), self.epochs, 128):
+        for _, batch in loop.epochs("autoencoder", networks.scaling(rows), self.epochs, 128):
             take_step(optimiser, autoencoder(batch).mean())
 
 
@@ -61,7 +61,7 @@ class ProfileAutoencoder:
             decoder=[*dense(widths[::-1], relu), layer("Sigmoid")],
         )
 
-    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+    def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         autoencoder = networks.autoencoder
         assert autoencoder
         networks.scaling.fit(rows)
@@ -71,6 +71,6 @@ class ProfileAutoencoder:
             (torch.nn.init.zeros_ if "bias" in name else torch.nn.init.xavier_uniform_)(parameter)
         optimiser = torch.optim.Adadelta(autoencoder.parameters(), rho=0.95, eps=1e-7)
         to_logits = torch.nn.Sequential(autoencoder.encoder, autoencoder.decoder[:-1])
-        for _, batch in descent.epochs("autoencoder", x, self.epochs, 256):
+        for _, batch in loop.epochs("autoencoder", x, self.epochs, 256):
             loss = functional.binary_cross_entropy_with_logits(to_logits(batch), batch)
             take_step(optimiser, loss)

@@ -15,7 +15,7 @@ from ringfence_core.detector.blueprint import Blueprint, layer
 from ringfence_core.detector.networks import Autoencoder, DeepSVDD, Networks
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.hypersphere import fix_centre, whiten
-from ringfence_trainer.optimisation import Descent, draw
+from ringfence_trainer.optimisation import TrainingLoop, draw
 from ringfence_trainer.recipes.factors import projected_width
 from ringfence_trainer.recipes.recipe import dense
 
@@ -56,15 +56,15 @@ class TabularRecipe:
             projection=self.projection,
         )
 
-    def train(self, networks: Networks, rows: Tensor, descent: Descent) -> None:
+    def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         assert networks.autoencoder and networks.svdd
         rows = _enough_of(rows)
         networks.scaling.fit(rows)
         x = networks.scaling(rows)
         if networks.projection:
             networks.projection.fit(x, rows)
-        _train_autoencoder(networks.autoencoder, networks.project(_core(x)), descent)
-        _train_svdd(networks.svdd, networks.project(x), descent)
+        _train_autoencoder(networks.autoencoder, networks.project(_core(x)), loop)
+        _train_svdd(networks.svdd, networks.project(x), loop)
 
 
 def _enough_of(rows: Tensor) -> Tensor:
@@ -79,17 +79,17 @@ def _core(x: Tensor) -> Tensor:
     return x[reach <= reach.quantile(1 - TRIM)]
 
 
-def _train_autoencoder(autoencoder: Autoencoder, x: Tensor, descent: Descent) -> None:
+def _train_autoencoder(autoencoder: Autoencoder, x: Tensor, loop: TrainingLoop) -> None:
     autoencoder.residual[0].axes = _main_axes(x)
 
     def loss() -> Tensor:
         clean = draw(x, BATCH)
         return autoencoder.error(clean, autoencoder.reconstruct(_corrupt(clean))).mean()
 
-    descent.minimise("autoencoder", autoencoder, loss, STEPS, 1e-2, decay=0.1)
+    loop.minimise("autoencoder", autoencoder, loss, STEPS, 1e-2, decay=0.1)
 
 
-def _train_svdd(svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
+def _train_svdd(svdd: DeepSVDD, x: Tensor, loop: TrainingLoop) -> None:
     _lay_planes(svdd, x)
     pair = nn.Sequential(svdd.network[:-1], nn.Linear(HIDDEN, x.shape[1]).to(x.device))
 
@@ -97,12 +97,12 @@ def _train_svdd(svdd: DeepSVDD, x: Tensor, descent: Descent) -> None:
         clean = draw(x, BATCH // 2)
         return nn.functional.mse_loss(pair(_corrupt(clean)), clean)
 
-    descent.minimise("Deep SVDD pretraining", pair, denoising_loss, 100, 3e-3, decay=0.1)
+    loop.minimise("Deep SVDD pretraining", pair, denoising_loss, 100, 3e-3, decay=0.1)
     nn.init.eye_(svdd.network[-1].get_parameter("weight"))
     whiten(svdd, x, ridge=0.005)
     fix_centre(svdd, x)
     # Briefly: on tables, drawing the codes further in costs detection.
-    descent.minimise("Deep SVDD", svdd, lambda: svdd(draw(x, BATCH // 2)).mean(), 60, 1e-4)
+    loop.minimise("Deep SVDD", svdd, lambda: svdd(draw(x, BATCH // 2)).mean(), 60, 1e-4)
 
 
 @torch.no_grad()

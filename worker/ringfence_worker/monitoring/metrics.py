@@ -7,7 +7,7 @@ from operator import attrgetter
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
-from ringfence_schemas.batch import Batch, Refusal
+from ringfence_schemas.batch import Batch, Rejection
 from ringfence_schemas.errors import Cause
 
 log = structlog.get_logger()
@@ -17,20 +17,20 @@ SIZES = (1, 10, 100, 1_000, 10_000, 100_000, 1_000_000)
 
 
 @dataclass
-class Tally:
+class BatchStats:
     """What became of a batch. It is counted only once the batch is committed."""
 
     records: int
     events: int = 0
     alerts: int = 0
     moved_features: int = 0
-    refusals: list[Refusal] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
 
     def add(self, part: Batch, alerts: int, moved_features: int) -> None:
         self.events += len(part)
         self.alerts += alerts
         self.moved_features = moved_features
-        self.refusals += part.refusals
+        self.rejections += part.rejections
 
 
 class Metrics:
@@ -74,19 +74,19 @@ class Metrics:
         for cause in Cause:
             self.dead_letters.labels(cause)
 
-    def count(self, tally: Tally) -> None:
-        """The log hears of each cause of refusal once."""
-        self.records.inc(tally.records)
-        self.batch_size.observe(tally.events)
-        self.alerts.inc(tally.alerts)
-        self.drift.set(tally.moved_features)
-        for cause, refusals in groupby(tally.refusals, attrgetter("cause")):
-            first, *others = refusals
+    def count(self, stats: BatchStats) -> None:
+        """The log hears of each cause of rejection once."""
+        self.records.inc(stats.records)
+        self.batch_size.observe(stats.events)
+        self.alerts.inc(stats.alerts)
+        self.drift.set(stats.moved_features)
+        for cause, rejections in groupby(stats.rejections, attrgetter("cause")):
+            first, *others = rejections
             self.dead_letters.labels(cause).inc(1 + len(others))
             if cause not in self._causes_logged:
                 self._causes_logged.add(cause)
                 log.warning("dead letter", cause=str(cause), detail=first.detail)
-        self.events.inc(tally.events)
+        self.events.inc(stats.events)
 
     def total(self, name: str) -> float:
         """A series' value, summed over its labels."""

@@ -16,7 +16,7 @@ from ringfence_core.kafka import connect
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
-from ringfence_core.store import Store
+from ringfence_core.store import ModelStore
 from ringfence_schemas import encode_event
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
@@ -29,7 +29,7 @@ NORMAL = "normal"
 PATIENCE_SECONDS = 60
 
 
-class Show:
+class Demo:
     def __init__(self, settings: Settings, scenario: Scenario, seed: int) -> None:
         self._settings = settings
         self._scenario = scenario
@@ -52,7 +52,7 @@ class Show:
         window = topic_window(self._client, settings.input_topic, settings.window)
         device = choose_device(settings.device)
         options = Options("default", scenario.shape, self._seed, settings.alert_rate, device, True)
-        refit(window, Store(settings.store), options)
+        refit(window, ModelStore(settings.store), options)
         # The worker's group starts after the history, which the model has already seen.
         with closing(self._client.consumer(settings.input_topic, settings.group_id)) as consumer:
             consumer.commit({partition: held.stop for partition, held in consumer.bounds().items()})
