@@ -20,7 +20,7 @@ from ringfence_schemas.messages import (
     Verdict,
 )
 from ringfence_schemas.records import REPLAY_HEADER
-from ringfence_schemas.wire import Format
+from ringfence_schemas.wire import OutputFormat
 
 Schema = dict[str, Any]
 
@@ -44,7 +44,7 @@ HEADERS: dict[str, Schema] = {
     "block": {"properties": {REPLAY_HEADER: TRUE}},
     "alert": {
         "properties": {
-            "content-type": {"enum": [f"application/{each}" for each in Format]},
+            "content-type": {"enum": [f"application/{each}" for each in OutputFormat]},
             "schema-version": {"const": str(SCHEMA_VERSION)},
         },
         "required": ["content-type", "schema-version"],

@@ -1,27 +1,61 @@
-"""Records -> results and alerts. Nothing here touches a broker."""
+"""Decodes records, scores them, and builds results and alerts. Nothing here uses a broker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
+from typing import Self
 
 import numpy as np
 
 from ringfence_core.detector.model import Model, Scores
-from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask, as_features
-from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.batch import (
+    FLOAT32_MAX,
+    Batch,
+    Mask,
+    as_features,
+    mostly_missing,
+    rearranged,
+)
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
 from ringfence_schemas.records import Records
 
 
 @dataclass(frozen=True)
-class Scored:
-    """A micro-batch, decoded and scored by one model."""
+class Decoded:
+    """Records and their events. Any model whose features are all in `layout` can score them."""
+
+    records: Records
+    layout: Layout
+    batch: Batch
+    replayed: Mask
+    """For each event, whether `ringfence replay` sent it."""
+
+    @classmethod
+    def of(cls, records: Records, layout: Layout, decoder: Decoder) -> Self:
+        batch, marks = decoder.decode(records, layout), records.replayed()
+        replayed = np.array(marks)[batch.records] if any(marks) else np.zeros(len(batch), bool)
+        return cls(records, layout, batch, replayed)
+
+    def score(self, model: Model) -> "Scored":
+        decoded = self if model.layout == self.layout else self._in_layout(model.layout)
+        return Scored(**vars(decoded), model=model, scores=model.score(decoded.batch.features))
+
+    def _in_layout(self, layout: Layout) -> "Decoded":
+        features = rearranged(self.batch.features, self.layout, layout)
+        if features is None or not set(layout.features) <= set(self.layout.features):
+            raise RingfenceError("the events were decoded without some of this model's features")
+        batch = replace(self.batch, features=features).readable()
+        return Decoded(self.records, layout, batch, self.replayed[~mostly_missing(features)])
+
+
+@dataclass(frozen=True)
+class Scored(Decoded):
+    """Decoded events, with one model's scores."""
 
     model: Model
-    records: Records
-    batch: Batch
     scores: Scores
-    replayed: Mask
-    """For each event, whether it was replayed."""
 
     def results(self, events: slice, *, codes: bool = False) -> ResultBlock:
         """The results of a run of events that are all live or all replayed."""
@@ -82,14 +116,12 @@ class Scored:
         return Source(records.topic, records.partitions[index], records.offsets[index], row)
 
 
-def score_records(model: Model, records: Records) -> Scored:
-    batch = Decoder(model.layout).decode(records)
-    marks = records.replayed()
-    replayed = np.array(marks)[batch.records] if any(marks) else np.zeros(len(batch), bool)
-    return Scored(model, records, batch, model.score(batch.features), replayed)
+def score_records(model: Model, records: Records, decoder: Decoder | None = None) -> Scored:
+    """Decode and score for one model. A caller with many batches should keep one `decoder`."""
+    return Decoded.of(records, model.layout, decoder or Decoder()).score(model)
 
 
 def _alert_id(source: Source, event_id: object, ts: int) -> str:
-    """From the event alone, so that it holds on redelivery, whatever the model."""
+    """The id depends only on the event, so a redelivery gets the same one under any model."""
     identity = f"{source.topic}:{source.partition}:{source.offset}:{source.row}:{ts}:{event_id}"
     return blake2b(identity.encode(), digest_size=12).hexdigest()

@@ -26,7 +26,7 @@ from ringfence_core.kafka.connection import (
     Security,
     SecurityProtocol,
 )
-from ringfence_schemas.wire import Format
+from ringfence_schemas.wire import OutputFormat
 
 PREFIX = "RINGFENCE_"
 UNITS = ("seconds", "minutes", "hours", "days", "weeks")
@@ -130,7 +130,7 @@ class Settings(BaseSettings):
 
     group_id: str = "ringfence"
     """The workers' consumer group."""
-    output_format: Format = Format.MSGPACK
+    output_format: OutputFormat = OutputFormat.MSGPACK
     """The encoding of results and alerts."""
     result_blocks: bool = False
     """Publish results as unkeyed blocks of columns, not one a record."""

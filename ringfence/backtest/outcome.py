@@ -12,6 +12,7 @@ from ringfence.files import EventFile
 from ringfence_core.detector.model import Model
 from ringfence_core.scoring import Scored, score_records
 from ringfence_schemas.batch import Mask, Matrix
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 
@@ -52,10 +53,10 @@ def run_model(
     on_alerts: Callable[[Sequence[Alert]], object] = len,
 ) -> Outcome:
     """Events are labelled by `banned`, a set of entities, or else by the file if it can."""
-    columns, cases, refused = [], Cases(), Counter[str]()
+    columns, cases, refused, decoder = [], Cases(), Counter[str](), Decoder()
     samples = {False: _Reservoir(MAPPED_EVENTS), True: _Reservoir(MAPPED_ALERTS)}
     for records in events.records(model.layout):
-        scored = score_records(model, records)
+        scored = score_records(model, records, decoder)
         batch, scores, alerts = scored.batch, scored.scores, scored.alerts()
         on_alerts(alerts)
         cases.add(alerts)

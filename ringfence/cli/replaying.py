@@ -1,4 +1,4 @@
-"""Replay: publishing a file's records at a chosen pace."""
+"""Publishes a file's records at a chosen pace."""
 
 import heapq
 import tempfile
@@ -12,7 +12,7 @@ import msgpack
 
 from ringfence_core.kafka import Client
 from ringfence_core.kafka.topics import ensure_topics
-from ringfence_schemas.decoding.envelope import open_envelope
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import BadRecordError, RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Record, Records
 
@@ -31,7 +31,7 @@ def at_rate(chunks: Iterable[Records], rate: float) -> Schedule:
 
 
 def at_speed(chunks: Iterable[Records], speed: float) -> Schedule:
-    """At a multiple of the original pace."""
+    """Schedule records at a multiple of their original pace."""
     first = None
     for record in _in_time_order(chunks):
         first = first or record.timestamp
@@ -77,13 +77,14 @@ def _when_due(schedule: Schedule) -> Iterator[list[Record]]:
 
 
 def _in_time_order(chunks: Iterable[Records]) -> Iterator[Record]:
-    """A recording has its partitions in long runs. They are parted on disk, then merged."""
+    """A recording holds long runs of each partition. Spill each to a file, and merge those."""
+    decoder = Decoder()
     with ExitStack() as stack:
         spills: dict[int, IO[bytes]] = {}
         for record in (record for chunk in chunks for record in chunk):
             if record.partition not in spills:
                 spills[record.partition] = stack.enter_context(tempfile.TemporaryFile())
-            msgpack.pack(_timed(record), spills[record.partition])
+            msgpack.pack(_timed(record, decoder), spills[record.partition])
         for spill in spills.values():
             spill.seek(0)
         partitions = (
@@ -92,11 +93,11 @@ def _in_time_order(chunks: Iterable[Records]) -> Iterator[Record]:
         yield from heapq.merge(*partitions, key=attrgetter("timestamp"))
 
 
-def _timed(record: Record) -> Record:
-    """A line of JSON has no record's time, but its event may have one."""
+def _timed(record: Record, decoder: Decoder) -> Record:
+    """A line of JSON has no record timestamp, so use its event's `ts`."""
     if record.timestamp > 0:
         return record
     with suppress(BadRecordError):
-        if isinstance(ts := open_envelope(record.value).ts, int | float):
+        if isinstance(ts := decoder.envelope(record.value).ts, int | float):
             return record._replace(timestamp=int(ts))
     raise RingfenceError("--speed needs a time on every event: use --rate, or --time")

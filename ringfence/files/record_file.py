@@ -1,20 +1,16 @@
 """A file of whole records: a recording, or events as JSON Lines."""
 
-import json
 from collections.abc import Callable, Iterator
 
-import msgspec
 import numpy as np
 
 from ringfence.files import cells
 from ringfence.files.columns import Columns
 from ringfence_schemas.batch import Batch, Mask
-from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records
 from ringfence_schemas.sources import RecordSource
-from ringfence_schemas.wire import JSON_OPENERS
 
 
 class RecordFile(RecordSource):
@@ -27,15 +23,14 @@ class RecordFile(RecordSource):
 
     def has_labels(self, layout: Layout) -> bool:
         for records in self.read():
-            for index in Decoder(layout).decode(records).records[:1]:
+            for index in self.decoder.decode(records, layout).records[:1]:
                 return self._label(records.values[index]) is not None
         return False
 
     def labelled(self, layout: Layout) -> Iterator[tuple[Batch, Mask]]:
         """Each batch, with True for the events whose label field says that they are anomalies."""
-        decoder = Decoder(layout)
         for records in self.read():
-            batch = decoder.decode(records)
+            batch = self.decoder.decode(records, layout)
             found = {index: self._label(records.values[index]) for index in set(batch.records)}
             try:
                 yield batch, np.array(cells.labels([found[i] for i in batch.records]), bool)
@@ -44,6 +39,4 @@ class RecordFile(RecordSource):
                 raise RingfenceError(f"{place}: {error}") from None
 
     def _label(self, value: bytes | None) -> object:
-        assert value, "only records that were decoded are asked for their label"
-        fields = json.loads(value) if value[0] in JSON_OPENERS else msgspec.msgpack.decode(value)
-        return fields.get(self._label_field)
+        return self.decoder.fields(value).get(self._label_field)

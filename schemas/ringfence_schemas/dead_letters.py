@@ -1,49 +1,76 @@
-"""Refusals -> dead letters: the original bytes, with the cause and the position in headers."""
+"""Dead letters: a rejected record's own bytes, with the cause and its position in headers."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Self
+
+import msgspec
+from msgspec import Struct
 
 from ringfence_schemas.batch import Rejection
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
-from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Records
+from ringfence_schemas.records import Headers, Outgoing, Records
 
 PREFIX = "ringfence-"
-# A dead letter must fit on the topic whatever it reports, or its record would stop the worker.
+# A dead letter must always fit on its topic, or the record behind it would stop the worker.
 MAX_DETAIL_LENGTH = 500
 MAX_LISTED_ROWS = 1_000
 MAX_KEY_BYTES = 4_096
 MAX_VALUE_BYTES = MAX_OUTPUT_BYTES - 16_384
 
 
+class LetterHeaders(
+    Struct, frozen=True, omit_defaults=True, rename=lambda name: PREFIX + name.replace("_", "-")
+):
+    """A dead letter's headers, as text. A header that is absent is None."""
+
+    cause: str | None = None
+    detail: str | None = None
+    topic: str | None = None
+    partition: str | None = None
+    offset: str | None = None
+    row_count: str | None = None
+    """How many of a block's rows were rejected."""
+    rows: str | None = None
+    """The first of those rows, with commas between them."""
+    truncated: str | None = None
+    replay: str | None = None
+
+    @classmethod
+    def decode(cls, headers: Headers | None) -> Self:
+        texts = {name: (value or b"").decode(errors="replace") for name, value in headers or ()}
+        return msgspec.convert(texts, cls)
+
+    def encode(self) -> Headers:
+        return [(name, text.encode()) for name, text in msgspec.to_builtins(self).items()]
+
+    @property
+    def source(self) -> str:
+        return ":".join(part or "?" for part in (self.topic, self.partition, self.offset))
+
+
 def dead_letters(topic: str, records: Records, rejections: Iterable[Rejection]) -> Outgoing:
-    """One dead letter for each record and cause. A block's letter lists its refused rows."""
+    """One dead letter for each record and cause. A block's letter lists its rejected rows."""
     grouped: dict[tuple[int, str], list[Rejection]] = defaultdict(list)
     for rejection in rejections:
         grouped[rejection.record, rejection.cause].append(rejection)
     replayed = records.replayed() if grouped else []
     keys, values, headers = [], [], []
-    for (index, _), group in sorted(grouped.items()):
+    for (index, cause), group in sorted(grouped.items()):
         key, value = records.keys[index], records.values[index]
         keys.append(key and key[:MAX_KEY_BYTES])
         values.append(value and value[:MAX_VALUE_BYTES])
-        headers.append(_headers(records, index, group))
-        if (keys[-1], values[-1]) != (key, value):
-            headers[-1].append((f"{PREFIX}truncated", b"true"))
-        if replayed[index]:
-            headers[-1].append((REPLAY_HEADER, b"true"))
+        rows = [str(each.row) for each in group[:MAX_LISTED_ROWS] if each.row is not None]
+        letter = LetterHeaders(
+            cause=str(cause),
+            detail=group[0].detail[:MAX_DETAIL_LENGTH],
+            topic=records.topic,
+            partition=str(records.partitions[index]),
+            offset=str(records.offsets[index]),
+            row_count=str(len(group)) if rows else None,
+            rows=",".join(rows) or None,
+            truncated="true" if (keys[-1], values[-1]) != (key, value) else None,
+            replay="true" if replayed[index] else None,
+        )
+        headers.append(letter.encode())
     return Outgoing(topic, keys, values, headers)
-
-
-def _headers(records: Records, index: int, rejections: list[Rejection]) -> Headers:
-    first = rejections[0]
-    facts = {
-        "cause": first.cause,
-        "detail": first.detail[:MAX_DETAIL_LENGTH],
-        "topic": records.topic,
-        "partition": records.partitions[index],
-        "offset": records.offsets[index],
-    }
-    if first.row is not None:
-        facts["row-count"] = len(rejections)
-        facts["rows"] = ",".join(str(rejection.row) for rejection in rejections[:MAX_LISTED_ROWS])
-    return [(PREFIX + name, str(fact).encode()) for name, fact in facts.items()]

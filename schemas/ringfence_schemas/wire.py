@@ -1,27 +1,25 @@
-"""The two wire formats, and the readers of Ringfence's output."""
+"""Encodes and decodes the messages other than events: results, alerts and verdicts."""
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Any
 
 import msgspec
 
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.limits import MAX_TIMESTAMP
 from ringfence_schemas.messages import SCHEMA_VERSION, Alert, Result, ResultBlock, Verdict
 from ringfence_schemas.records import Headers, Record
 
-# What a JSON object can start with: a brace, white space or a byte-order mark. No MessagePack map
-# starts with any of these.
-JSON_OPENERS = frozenset(b"{ \t\r\n\xef")
+_decoder = Decoder()
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     MSGPACK = "msgpack"
     JSON = "json"
 
     @property
     def encoder(self) -> Callable[[object], bytes]:
-        codec = msgspec.json if self is Format.JSON else msgspec.msgpack
+        codec = msgspec.json if self is OutputFormat.JSON else msgspec.msgpack
         encoder: msgspec.json.Encoder | msgspec.msgpack.Encoder = codec.Encoder()
         return encoder.encode
 
@@ -33,21 +31,36 @@ class Format(StrEnum):
         ]
 
 
-def decode_any(value: bytes) -> Any:
-    """A message in either format, as plain Python values."""
-    if value and value[0] in JSON_OPENERS:
-        return msgspec.json.decode(value)
-    return msgspec.msgpack.decode(value)
-
-
 def decode_alert(value: bytes) -> Alert:
-    """The alert in a record of `anomalies`."""
-    return msgspec.convert(decode_any(value), Alert)
+    """Decode a record of the topic `anomalies`.
+
+    Args:
+        value: The record's value, in MessagePack or JSON.
+
+    Example:
+        ```python
+        for record in KafkaConsumer("anomalies"):
+            alert = decode_alert(record.value)
+            print(alert.entity, alert.score, alert.reasons[0].feature)
+        ```
+    """
+    return msgspec.convert(_decoder.fields(value), Alert)
 
 
 def decode_results(value: bytes) -> list[Result]:
-    """The results in a record of `scores`: one, or a block's worth."""
-    message = decode_any(value)
+    """Decode a record of the topic `scores`, which holds one result or a block of them.
+
+    Args:
+        value: The record's value, in MessagePack or JSON.
+
+    Example:
+        ```python
+        for record in KafkaConsumer("scores"):
+            for result in decode_results(record.value):
+                print(result.id, result.p_value)
+        ```
+    """
+    message = _decoder.fields(value)
     if "ids" in message:
         return msgspec.convert(message, ResultBlock).results()
     return [msgspec.convert(message, Result)]
@@ -55,7 +68,7 @@ def decode_results(value: bytes) -> list[Result]:
 
 def decode_verdict(record: Record) -> Verdict:
     """The verdict in a record of `feedback`. Its entity and time default to the record's."""
-    verdict = msgspec.convert(decode_any(record.value or b""), Verdict)
+    verdict = msgspec.convert(_decoder.fields(record.value), Verdict)
     if verdict.ts is None:
         verdict.ts = min(max(record.timestamp, 0), MAX_TIMESTAMP)
     if verdict.entity is None and record.key:

@@ -8,7 +8,7 @@ import pytest
 
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.dead_letters import dead_letters
-from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.records import REPLAY_HEADER
@@ -21,7 +21,7 @@ def refuse(stream, *values, layout, topic=None, headers=None):
     """Publish the dead letters that a worker with this layout would."""
     records = records_of(*values, key=b"k")
     records.topic, records.headers = topic or stream.settings.input_topic, [headers] * len(values)
-    letters = dead_letters("", records, Decoder(layout).decode(records).rejections)
+    letters = dead_letters("", records, Decoder().decode(records, layout).rejections)
     stream.publish(letters.values, letters.keys, letters.headers, stream.settings.dead_letter_topic)
 
 
@@ -90,7 +90,7 @@ def test_only_a_blocks_refused_rows_go_again_under_their_first_ids(one_stream):
     block = {"names": ["a", "b"], "entities": list("wxyz"), "features": rows.tobytes()}
     refuse(one_stream, msgpack.packb(block), layout=Layout.named(["a", "b", "c"]))
     _, (record,) = resend(one_stream)
-    batch = Decoder(Layout.named(["a", "b"])).decode(records_of(record.value))
+    batch = Decoder().decode(records_of(record.value), Layout.named(["a", "b"]))
     assert batch.ids == [f"{one_stream.settings.input_topic}:2:100:{row}" for row in (1, 3)]
     assert batch.entities == ["x", "z"]
     np.testing.assert_array_equal(batch.features, rows[[1, 3]])

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from ringfence_schemas import encode_block
-from ringfence_schemas.decoding.envelope import open_envelope
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.records import REPLAY_HEADER
 from ringfence_schemas.wire import decode_verdict
@@ -87,7 +87,9 @@ def test_real_output_and_verdicts_validate(
 def test_the_schemas_and_the_readers_agree_on_input(name, message, valid):
     record = records_of(json.dumps(message).encode())[0]
     try:
-        accepted = bool(open_envelope(record.value) if name == "event" else decode_verdict(record))
+        accepted = bool(
+            Decoder().envelope(record.value) if name == "event" else decode_verdict(record)
+        )
     except (BadRecordError, ValueError):
         accepted = False
     assert accepted == Draft7Validator(schema(name)).is_valid(message) == valid

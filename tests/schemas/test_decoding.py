@@ -13,9 +13,9 @@ from hypothesis.extra.numpy import arrays
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.dead_letters import dead_letters
-from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.decoding import Decoder, json_format
+from ringfence_schemas.decoding.msgpack_format import MessagePack
 from ringfence_schemas.decoding.survey import Survey
-from ringfence_schemas.decoding.vectorised import AlikeReader
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from tests.harness import records_of
@@ -26,7 +26,7 @@ NAN, INF = math.nan, math.inf
 
 
 def decode(*values, key=None, layout=None):
-    return Decoder(layout or Layout.named(NAMES)).decode(records_of(*values, key=key))
+    return Decoder().decode(records_of(*values, key=key), layout or Layout.named(NAMES))
 
 
 def as_json(message):
@@ -95,8 +95,17 @@ def test_a_run_is_read_as_its_records_are_one_by_one(form, data):
 @pytest.mark.parametrize("width", [2, 16, 300])
 def test_each_form_has_the_fastest_path(form, width, rng):
     rows = rng.normal(size=(5, width))
-    _, read = AlikeReader(width).read([form({"features": row}) for row in rows.tolist()])
+    if form is as_json:
+        pytest.importorskip("simdjson")
+    wire_format = json_format.Json() if form is as_json else MessagePack()
+    _, read = wire_format.run_reader(width)([form({"features": row}) for row in rows.tolist()])
     assert b"".join(read) == as_float32(rows).tobytes()
+
+
+def test_json_is_read_without_simdjson(monkeypatch):
+    monkeypatch.setattr(json_format, "HAS_SIMDJSON", False)
+    monkeypatch.setitem(sys.modules, "simdjson", None)
+    assert decode(*[as_json({"features": [1, 2, 3]})] * 2).features.tolist() == [[1, 2, 3]] * 2
 
 
 @pytest.mark.parametrize(
@@ -181,6 +190,10 @@ def test_missing_and_huge_values_are_ordinary_input(value, row):
         (b'{"features": [1, null, null]}', "mostly_missing"),
         (b'{"features": {"x": 1}}', "mostly_missing"),
         (b"{}", "bad_field"),
+        (msgpack.packb({1: 2, "features": [1, 2, 3]}), "undecodable"),
+        (msgpack.packb({"features": {b"a": 1}}), "not_numbers"),
+        (msgpack.packb({"features": [1, 2, 3], "ts": msgpack.Timestamp(5)}), "bad_field"),
+        (msgpack.packb({"features": floats(1), "names": ["x" * 2000]}), "over_limit"),
         (b'{"id": 1.5, "features": [1, 2, 3]}', "bad_field"),
         (b'{"id": 99999999999999999999999, "features": [1, 2, 3]}', "bad_field"),
         (b'{"ts": "noon", "features": [1, 2, 3]}', "bad_field"),
@@ -207,7 +220,7 @@ def test_a_bad_row_does_not_cost_a_block_its_other_rows():
     features = floats([1, 2, 3], [NAN, NAN, 3], [4, 5, 6], [7, 8, 9], [0, 0, 0])
     block = {"ids": ["a", "b", 1.5, None, "e"], "ts": [1, 2, 3, 4, -1], "features": features}
     records = records_of(msgpack.packb(block))
-    batch = Decoder(Layout(3)).decode(records)
+    batch = Decoder().decode(records, Layout(3))
     assert (batch.ids, batch.rows) == (["a", "inputs:2:100:3"], [0, 3])
     letters = dead_letters("dead", records, batch.rejections)
     assert letters.values == records.values * 2
@@ -254,11 +267,11 @@ def test_whatever_the_bytes_each_record_is_scored_or_refused(values):
     assert len(batch.features) == len(batch.ids) == len(batch.entities) == len(batch.ts)
     assert {type(each) for each in batch.ts} <= {int}
     assert {type(each) for each in batch.ids + batch.entities} <= {str, int}
-    Survey().add(records_of(*values))
+    Survey(Decoder()).add(records_of(*values))
 
 
 def survey(*values, current=None):
-    counts = Survey()
+    counts = Survey(Decoder())
     counts.add(records_of(*values))
     return counts.layout(current)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ringfence_schemas import encode_block, encode_event
-from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import (
     MAX_BLOCK_ROWS,
@@ -24,7 +24,7 @@ from tests.harness import records_of
 CAPPED_DECODER = """
 import resource, sys
 from pathlib import Path
-from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Record, Records
 
@@ -32,7 +32,7 @@ used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesi
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**28, used + 2**28))
 for name in sys.argv[1:]:
     records = Records.of("inputs", [Record(0, 0, 0, None, Path(name).read_bytes(), None)])
-    print(Decoder(Layout(1)).decode(records).rejections[0].cause)
+    print(Decoder().decode(records, Layout(1)).rejections[0].cause)
 """
 BILLIONS = b"\xff\xff\xff\xf0"
 ARRAY, MAP, BIN = b"\xdd", b"\xdf", b"\xc6"
@@ -94,6 +94,6 @@ def test_costly_records_are_refused_in_256_megabytes(tmp_path):
     ids=["record", "json", "width", "rows", "bare rows", "id", "entity", "ts"],
 )
 def test_a_limit_is_the_last_value_that_is_read(limit, make, width, cause):
-    batch = Decoder(Layout(width)).decode(records_of(make(limit), make(limit + 1)))
+    batch = Decoder().decode(records_of(make(limit), make(limit + 1)), Layout(width))
     assert set(batch.records) == {0}
     assert [(rejection.record, rejection.cause) for rejection in batch.rejections] == [(1, cause)]

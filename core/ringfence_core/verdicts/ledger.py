@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
-from ringfence_schemas.decoding.decoder import Decoder
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Alert, Label, Verdict, alert_subject, entity_subject
 from ringfence_schemas.producer import encode_event
@@ -78,7 +78,7 @@ class VerdictLedger:
         verdicts = sorted(self._standing(label), key=lambda verdict: verdict.ts or 0)
         examples = [example for verdict in verdicts for example in verdict.examples]
         records = (Record(0, 0, 0, None, encode_event(e), None) for e in examples[-MOST_CASES:])
-        return Decoder(layout).decode(Records.of("verdicts", records)).features
+        return Decoder().decode(Records.of("verdicts", records), layout).features
 
     def exclusions(self) -> "Exclusions":
         entities = {str(v.entity) for v in self._standing("anomalous") if v.entity is not None}

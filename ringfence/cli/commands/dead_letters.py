@@ -12,7 +12,7 @@ from ringfence.display import printable
 from ringfence_core.kafka import Client, connect
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.settings import Settings
-from ringfence_schemas.dead_letters import PREFIX
+from ringfence_schemas.dead_letters import LetterHeaders
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Record, Records
 
@@ -21,12 +21,7 @@ CONFIRM_EVERY = 100
 
 class Letter(NamedTuple):
     record: Record
-    facts: dict[str, str]
-    """Ringfence's headers, without their prefix."""
-
-    @property
-    def source(self) -> str:
-        return ":".join(self.facts.get(name, "?") for name in ("topic", "partition", "offset"))
+    headers: LetterHeaders
 
 
 def run(settings: Settings, action: str, cause: str | None, since: int, until: int | None) -> None:
@@ -44,32 +39,27 @@ def run(settings: Settings, action: str, cause: str | None, since: int, until: i
 
 
 def _letters(chunks: Iterable[Records], cause: str | None) -> Iterator[Letter]:
-    """Each once, though a crash may have published it twice."""
+    """Yield each letter once, though a crash may have published it twice."""
     seen = set()
     for records in chunks:
         for record in records:
-            facts = {
-                name.removeprefix(PREFIX): (value or b"").decode(errors="replace")
-                for name, value in record.headers or ()
-                if name.startswith(PREFIX)
-            }
-            letter = Letter(record, facts)
-            # With the bytes, since a topic that was made again uses its offsets again.
-            identity = letter.source, facts.get("cause"), facts.get("rows"), hash(record.value)
-            if identity not in seen and cause in (None, facts.get("cause")):
+            headers = LetterHeaders.decode(record.headers)
+            # The value is part of the identity, since a recreated topic uses its offsets again.
+            identity = headers.source, headers.cause, headers.rows, hash(record.value)
+            if identity not in seen and cause in (None, headers.cause):
                 seen.add(identity)
-                yield letter
+                yield Letter(record, headers)
 
 
 def _describe(letter: Letter) -> str:
-    facts = letter.facts
+    headers = letter.headers
     columns = [
         _moment(letter.record.timestamp),
-        letter.source,
-        facts.get("cause", "?"),
-        facts.get("detail"),
-        "row-count" in facts and f"(refused rows: {facts['row-count']})",
-        "truncated" in facts and "(truncated)",
+        headers.source,
+        headers.cause or "?",
+        headers.detail,
+        headers.row_count and f"(refused rows: {headers.row_count})",
+        headers.truncated and "(truncated)",
     ]
     return "  ".join(printable(column) for column in columns if column)
 
@@ -81,10 +71,10 @@ def _resend(client: Client, topic: str, letters: Iterable[Letter]) -> tuple[int,
             try:
                 value = _unscored_part(letter, topic)
             except RingfenceError as reason:
-                print(f"Skipped {printable(letter.source)}: {reason}")
+                print(f"Skipped {printable(letter.headers.source)}: {reason}")
                 skipped += 1
                 continue
-            headers: Headers = [(REPLAY_HEADER, b"true")] if "replay" in letter.facts else []
+            headers: Headers = [(REPLAY_HEADER, b"true")] if letter.headers.replay else []
             producer.send(Outgoing(topic, [letter.record.key], [value], [headers]))
             sent += 1
             if sent % CONFIRM_EVERY == 0:
@@ -94,24 +84,24 @@ def _resend(client: Client, topic: str, letters: Iterable[Letter]) -> tuple[int,
 
 
 def _unscored_part(letter: Letter, topic: str) -> bytes | None:
-    facts, value = letter.facts, letter.record.value
-    if facts.get("topic") != topic:
+    headers, value = letter.headers, letter.record.value
+    if headers.topic != topic:
         raise RingfenceError(f"it did not come from {topic}")
-    if "truncated" in facts:
+    if headers.truncated:
         raise RingfenceError("the letter holds only the start of the record")
-    if "rows" not in facts:
+    if headers.rows is None:
         return value
     try:
-        rows = [int(row) for row in facts["rows"].split(",")]
-        if len(rows) < int(facts["row-count"]):
+        rows = [int(row) for row in headers.rows.split(",")]
+        if len(rows) < int(headers.row_count or ""):
             raise RingfenceError("the letter lists only some of the block's refused rows")
-        return _block_of(rows, value or b"", letter.source)
+        return _block_of(rows, value or b"", headers.source)
     except (msgspec.DecodeError, ValueError, LookupError, TypeError):
         raise RingfenceError("the letter's rows are not those of its block") from None
 
 
 def _block_of(rows: list[int], value: bytes, source: str) -> bytes:
-    """The block with only these rows, since its others were scored. They keep their ids."""
+    """Cut a block down to its rejected rows, since the others were scored. Rows keep their ids."""
     block = msgspec.msgpack.decode(value, type=dict)
     features = block["features"]
     columns = {n: block[n] for n in ("ids", "entities", "ts") if isinstance(block.get(n), list)}

@@ -1,4 +1,4 @@
-"""A block's envelope -> its rows."""
+"""Reads the rows of a block, which carries many events in one record."""
 
 from typing import Any
 
@@ -19,21 +19,15 @@ _CELL_TYPES: dict[str, Any] = {
 }
 
 
-def column_lengths(envelope: Envelope) -> list[int]:
-    """The lengths of the per-row columns that an envelope has. An event has none."""
-    columns = (envelope.ids, envelope.entities, envelope.ts)
-    return [len(column) for column in columns if isinstance(column, list)]
-
-
-def is_block(envelope: Envelope, whole_row: bool) -> bool:
-    """Bin with no other field is a block too, unless it is exactly one row."""
-    if envelope.names is not None or column_lengths(envelope):
+def is_block(envelope: Envelope, layout: Layout) -> bool:
+    """A block has names or columns. Bare bin features are a block too, unless they are one row."""
+    if envelope.names is not None or envelope.column_lengths():
         return True
-    of_one_event = (envelope.id, envelope.entity, envelope.ts)
+    features, event_fields = envelope.features, (envelope.id, envelope.entity, envelope.ts)
     return (
-        isinstance(envelope.features, bytes)
-        and not whole_row
-        and of_one_event == (None, None, None)
+        isinstance(features, bytes)
+        and len(features) != 4 * layout.width
+        and event_fields == (None, None, None)
     )
 
 
@@ -52,7 +46,7 @@ def read_block(envelope: Envelope, record: int, layout: Layout) -> Batch:
     return block.take([row for row in range(count) if row not in faults]) if faults else block
 
 
-def need_names(layout: Layout) -> tuple[str, ...]:
+def require_names(layout: Layout) -> tuple[str, ...]:
     if layout.names is None:
         raise BadRecordError(
             Cause.MODEL_HAS_NO_NAMES,
@@ -75,7 +69,7 @@ def _matrix(envelope: Envelope, layout: Layout) -> Matrix:
         )
     if count > MAX_BLOCK_ROWS:
         raise BadRecordError(Cause.OVER_LIMIT, f"the block has over {MAX_BLOCK_ROWS:,} rows")
-    for length in column_lengths(envelope):
+    for length in envelope.column_lengths():
         if length != count:
             detail = f"a column has {length} entries, for {count} rows of {width} features"
             raise BadRecordError(Cause.WRONG_WIDTH, detail)
@@ -84,7 +78,7 @@ def _matrix(envelope: Envelope, layout: Layout) -> Matrix:
 
 
 def _in_model_order(matrix: Matrix, names: list[str], layout: Layout) -> Matrix:
-    need_names(layout)
+    require_names(layout)
     try:
         rows = rearranged(matrix, Layout.named(names), layout)
     except RingfenceError as error:

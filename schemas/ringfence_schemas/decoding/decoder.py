@@ -1,100 +1,148 @@
-"""Records -> one batch. Every record ends up as events or as a rejection."""
+"""The entry point for every wire format."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ringfence_schemas.batch import Batch, Rejection, as_float32
-from ringfence_schemas.decoding.blocks import is_block, need_names, read_block
-from ringfence_schemas.decoding.envelope import named_numbers, open_envelope
-from ringfence_schemas.decoding.simple_events import MISFITS, PlainEvent, plain_reader
-from ringfence_schemas.decoding.vectorised import alike_reader
+from ringfence_schemas.decoding.blocks import is_block, read_block, require_names
+from ringfence_schemas.decoding.envelope import Envelope, named_numbers
+from ringfence_schemas.decoding.json_format import Json
+from ringfence_schemas.decoding.msgpack_format import MessagePack
+from ringfence_schemas.decoding.simple_events import Run, SimpleEvent
+from ringfence_schemas.decoding.wire_format import DECLINED, WireFormat
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.limits import MAX_TEXT_LENGTH
+from ringfence_schemas.limits import MAX_JSON_BYTES, MAX_TEXT_LENGTH
 from ringfence_schemas.records import Records
+
+# Longer runs share each call's cost better, but one odd record slows its whole run.
+RUN_EVENTS, RUN_VALUES = 256, 2**14
 
 
 class Decoder:
-    """Reads events in every form of the contract, for one model's features."""
+    """Reads records in any wire format. A record's first byte tells its format."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self._alike = alike_reader(layout.width)
-        self._read_plain = plain_reader(layout)
+    def __init__(self) -> None:
+        json, msgpack = Json(), MessagePack()
+        self._formats = [json if byte in Json.FIRST_BYTES else msgpack for byte in range(256)]
+        self._fast_readers = lru_cache(maxsize=8)(
+            lambda layout: _FastReaders(self._formats, layout)
+        )
 
-    def decode(self, records: Records) -> Batch:
-        """Each record goes by the quickest of three ways that takes it."""
-        found, length = _Found(self.layout.width), self._alike.run_length
-        for start in range(0, len(records), length):
-            values = records.values[start : start + length]
+    def decode(self, records: Records, layout: Layout) -> Batch:
+        """Every record becomes events in this layout, or a rejection."""
+        fast, builder = self._fast_readers(layout), _BatchBuilder(layout.width)
+        run_length = min(max(RUN_VALUES // layout.width, 1), RUN_EVENTS)
+        for start in range(0, len(records), run_length):
+            values = records.values[start : start + run_length]
             try:
-                found.add(*self._alike.read(values), range(start, start + len(values)))
-            except MISFITS:
-                self._one_by_one(values, start, found)
-        return _with_defaults(found.batch(), records).readable()
+                builder.add_run(fast.read_run(values), start)
+            except DECLINED:
+                self._decode_each(values, start, fast, builder)
+        return _with_defaults(builder.build(), records).readable()
 
-    def _one_by_one(self, values: list[bytes | None], start: int, found: "_Found") -> None:
-        read, events, rows, places = self._read_plain, found.events, found.rows, found.places
+    def envelope(self, value: bytes | None) -> Envelope:
+        """One record's checked fields, for callers with no layout. Raises `BadRecordError`."""
+        if not value:
+            raise BadRecordError(Cause.EMPTY, "the record has no value")
+        try:
+            return self._formats[value[0]].envelope(value)
+        except RecursionError:
+            raise BadRecordError(Cause.OVER_LIMIT, "the record is nested too deeply") from None
+        except (msgspec.DecodeError, ValueError) as error:
+            raise BadRecordError(Cause.UNDECODABLE, str(error)) from None
+
+    def fields(self, value: bytes | None) -> Any:
+        """Any message, such as an alert or a verdict, as unchecked Python values."""
+        if not value:
+            raise msgspec.DecodeError("the record has no value")
+        return self._formats[value[0]].fields(value)
+
+    def _decode_each(
+        self, values: list[Any], start: int, fast: "_FastReaders", builder: "_BatchBuilder"
+    ) -> None:
+        readers = fast.event_readers
+        events, rows, indexes = builder.events, builder.rows, builder.record_indexes
         for index, value in enumerate(values, start):
             try:
-                event = read(value)
-            except MISFITS:
+                event = readers[value[0]](value)
+            except DECLINED:
                 try:
-                    unusual = self._read_unusual(value, index)
+                    decoded = _match_layout(self.envelope(value), index, fast.layout)
                 except BadRecordError as error:
-                    found.rejections.append(Rejection(index, None, error.cause, str(error)))
+                    builder.rejections.append(Rejection(index, None, error.cause, str(error)))
                     continue
-                if isinstance(unusual, Batch):
-                    found.add_block(unusual)
+                if isinstance(decoded, Batch):
+                    builder.add_block(decoded)
                     continue
-                event = unusual
+                event = decoded
             events.append(event)
             rows.append(event.features)
-            places.append(index)
-
-    def _read_unusual(self, value: bytes | None, index: int) -> PlainEvent | Batch:
-        """A block, an event with huge values or a fractional time, or something to refuse."""
-        envelope = open_envelope(value)
-        features = envelope.features
-        whole_row = isinstance(features, bytes) and len(features) == 4 * self.layout.width
-        if is_block(envelope, whole_row):
-            return read_block(envelope, index, self.layout)
-        if not features:
-            raise BadRecordError(Cause.EMPTY, "the features are empty")
-        if isinstance(features, dict):
-            features = named_numbers(features, self.layout.names or features)
-            need_names(self.layout)
-        width = len(features) / 4 if isinstance(features, bytes) else len(features)
-        if width != self.layout.width:
-            detail = f"the event has {width:g} features and the model reads {self.layout.width}"
-            raise BadRecordError(Cause.WRONG_WIDTH, detail)
-        row = features if isinstance(features, bytes) else as_float32(features).tobytes()
-        ts = int(envelope.ts) if isinstance(envelope.ts, int | float) else None
-        return PlainEvent(row, envelope.id, envelope.entity, ts)
+            indexes.append(index)
 
 
-class _Found:
-    """Single events gather here, and become columns when a block follows them or all is read."""
+class _FastReaders:
+    """Each format's fast readers for one layout, listed by a record's first byte."""
+
+    def __init__(self, formats: Sequence[WireFormat], layout: Layout) -> None:
+        self.layout = layout
+        of_events = {each: each.event_reader(layout) for each in set(formats)}
+        of_runs = {each: each.run_reader(layout.width) for each in set(formats)}
+        self.event_readers = [of_events[each] for each in formats]
+        self._run_readers = [of_runs[each] for each in formats]
+
+    def read_run(self, values: Sequence[Any]) -> Run:
+        if max(map(len, values)) > MAX_JSON_BYTES:
+            raise ValueError
+        first_byte: int = values[0][0]
+        return self._run_readers[first_byte](values)
+
+
+def _match_layout(envelope: Envelope, index: int, layout: Layout) -> SimpleEvent | Batch:
+    """The general path: for blocks, huge values, fractional times, and records to reject."""
+    features = envelope.features
+    if is_block(envelope, layout):
+        return read_block(envelope, index, layout)
+    if not features:
+        raise BadRecordError(Cause.EMPTY, "the features are empty")
+    if isinstance(features, dict):
+        features = named_numbers(features, layout.names or features)
+        require_names(layout)
+    width = len(features) / 4 if isinstance(features, bytes) else len(features)
+    if width != layout.width:
+        detail = f"the event has {width:g} features and the model reads {layout.width}"
+        raise BadRecordError(Cause.WRONG_WIDTH, detail)
+    row = features if isinstance(features, bytes) else as_float32(features).tobytes()
+    ts = int(envelope.ts) if isinstance(envelope.ts, int | float) else None
+    return SimpleEvent(row, envelope.id, envelope.entity, ts)
+
+
+class _BatchBuilder:
+    """Collects single events and blocks in the order read, and joins them into one batch."""
 
     def __init__(self, width: int) -> None:
-        self.events: list[PlainEvent] = []
+        self.events: list[SimpleEvent] = []
         self.rows: list[Any] = []
-        """Buffers, each of one or more rows of float32."""
-        self.places: list[int] = []
+        """Buffers that each hold one or more rows of float32."""
+        self.record_indexes: list[int] = []
         self.rejections: list[Rejection] = []
         self._width = width
         self._parts: list[Batch] = []
 
-    def add(self, events: list[PlainEvent], rows: list[Any], places: range) -> None:
+    def add_run(self, run: Run, first_index: int) -> None:
+        events, rows = run
         self.events += events
         self.rows += rows
-        self.places += places
+        self.record_indexes += range(first_index, first_index + len(events))
 
     def add_block(self, block: Batch) -> None:
         self._parts += [self._take_events(), block] if self.events else [block]
 
-    def batch(self) -> Batch:
+    def build(self) -> Batch:
         batch = Batch.join([*self._parts, self._take_events()])
         batch.rejections += self.rejections
         return batch
@@ -104,8 +152,8 @@ class _Found:
         ids: list[Any] = [event.id for event in self.events]
         entities: list[Any] = [event.entity for event in self.events]
         ts: list[Any] = [event.ts for event in self.events]
-        batch = Batch(matrix, ids, entities, ts, self.places[:], [None] * len(ids))
-        del self.events[:], self.rows[:], self.places[:]
+        batch = Batch(matrix, ids, entities, ts, self.record_indexes[:], [None] * len(ids))
+        del self.events[:], self.rows[:], self.record_indexes[:]
         return batch
 
 

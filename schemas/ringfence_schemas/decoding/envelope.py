@@ -1,65 +1,62 @@
-"""A record's bytes -> its fields, checked against the contract."""
+"""An envelope holds the fields of an event or a block, before they are matched to a model."""
 
-import json
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta, Struct
 
 from ringfence_schemas.errors import BadRecordError, Cause
-from ringfence_schemas.limits import MAX_BLOCK_ROWS, MAX_JSON_BYTES, MAX_RECORD_BYTES, MAX_WIDTH
+from ringfence_schemas.limits import MAX_BLOCK_ROWS, MAX_TEXT_LENGTH, MAX_WIDTH
 from ringfence_schemas.messages import (
     FeatureArray,
     FeatureMap,
     FractionalTimestamp,
     Identifier,
-    Text,
     Timestamp,
 )
-from ringfence_schemas.wire import JSON_OPENERS
 
-MOST_ROWS = Meta(max_length=MAX_BLOCK_ROWS)
-# Cells are checked later, one by one, so that a bad one costs a block only its row.
-Column = Annotated[list[Any], MOST_ROWS]
-# And a name that the model lacks may hold anything.
-LooseMap = Annotated[dict[str, Any], Meta(max_length=MAX_WIDTH)]
-FlatColumn = Annotated[list[str | int | float | bool | None], MOST_ROWS]
-JsonIdentifier = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
-"""It must fit the MessagePack of its result."""
+ROW_LIMIT = Meta(max_length=MAX_BLOCK_ROWS)
+UncheckedColumn = Annotated[list[Any], ROW_LIMIT]
+"""Its cells are checked later, one by one, so that a bad cell costs a block only that row."""
+UncheckedMap = Annotated[dict[str, Any], Meta(max_length=MAX_WIDTH)]
+"""Its values are checked later, since a name that the model lacks may hold anything."""
+FlatColumn = Annotated[list[str | int | float | bool | None], ROW_LIMIT]
 
 
 class Envelope(Struct, gc=False):
     """The fields of `Event` and `Block` together, so that one pass decodes either."""
 
-    features: FeatureArray | LooseMap | bytes
-    id: Identifier | None = None
-    entity: Identifier | None = None
-    ts: Timestamp | FractionalTimestamp | Column | None = None
-    ids: Column | None = None
-    entities: Column | None = None
-    names: Annotated[list[Text], Meta(max_length=MAX_WIDTH)] | None = None
+    features: FeatureArray | UncheckedMap | bytes
+    id: str | int | None = None
+    entity: str | int | None = None
+    ts: Timestamp | FractionalTimestamp | UncheckedColumn | None = None
+    ids: UncheckedColumn | None = None
+    entities: UncheckedColumn | None = None
+    names: Annotated[list[str], Meta(max_length=MAX_WIDTH)] | None = None
+
+    def __post_init__(self) -> None:
+        for text in (self.id, self.entity, *(self.names or ())):
+            if type(text) is str and len(text) > MAX_TEXT_LENGTH:
+                detail = f"an id, an entity or a name is over {MAX_TEXT_LENGTH:,} characters long"
+                raise BadRecordError(Cause.OVER_LIMIT, detail)
+
+    def column_lengths(self) -> list[int]:
+        """The lengths of a block's per-row columns. An event has none."""
+        columns = (self.ids, self.entities, self.ts)
+        return [len(column) for column in columns if isinstance(column, list)]
 
 
 class CheckedEnvelope(Envelope):
-    """One whose cells were all found good as they were decoded, as nearly all are."""
+    """An envelope whose cells were checked while it was decoded. Nearly all records are such."""
 
     features: FeatureArray | FeatureMap | bytes
-    ts: Timestamp | Annotated[list[Timestamp | None], MOST_ROWS] | None = None
-    ids: Annotated[list[Identifier | None], MOST_ROWS] | None = None
-    entities: Annotated[list[Identifier | None], MOST_ROWS] | None = None
+    ts: Timestamp | Annotated[list[Timestamp | None], ROW_LIMIT] | None = None
+    ids: Annotated[list[Identifier | None], ROW_LIMIT] | None = None
+    entities: Annotated[list[Identifier | None], ROW_LIMIT] | None = None
 
 
-class _JsonEnvelope(Envelope):
-    """A JSON string is never bin."""
-
-    features: FeatureArray | LooseMap
-    id: JsonIdentifier | None = None
-    entity: JsonIdentifier | None = None
-
-
-class _LargeEnvelope(Envelope):
-    """No containers in cells: a byte each in the record, they would take gigabytes in memory."""
+class FlatEnvelope(Envelope):
+    """For large records. Containers in cells, a byte each on the wire, could take gigabytes."""
 
     features: FeatureArray | FeatureMap | bytes
     ts: Timestamp | FractionalTimestamp | FlatColumn | None = None
@@ -67,66 +64,11 @@ class _LargeEnvelope(Envelope):
     entities: FlatColumn | None = None
 
 
-_from_checked = msgspec.msgpack.Decoder(CheckedEnvelope).decode
-_from_msgpack = msgspec.msgpack.Decoder(Envelope).decode
-_from_large = msgspec.msgpack.Decoder(_LargeEnvelope).decode
-_from_json = msgspec.json.Decoder(_JsonEnvelope).decode
-
-
-def open_envelope(value: bytes | None) -> Envelope:
-    if not value:
-        raise BadRecordError(Cause.EMPTY, "the record has no value")
-    try:
-        return _open_json(value) if value[0] in JSON_OPENERS else _open_msgpack(value)
-    except msgspec.ValidationError as error:
-        raise _explain(str(error)) from None
-    except RecursionError:
-        raise BadRecordError(Cause.OVER_LIMIT, "the record is nested too deeply") from None
-    except (msgspec.DecodeError, ValueError) as error:
-        raise BadRecordError(Cause.UNDECODABLE, str(error)) from None
-
-
 def named_numbers(features: dict[str, Any], names: Iterable[str]) -> list[float | None]:
+    """The values under these names, with None for each that is absent."""
     values = []
     for name in names:
         values.append(value := features.get(name))
         if value is not None and type(value) not in (int, float):
             raise BadRecordError(Cause.NOT_NUMBERS, f"the feature {name[:100]!r} is not a number")
     return values
-
-
-def _open_msgpack(value: bytes) -> Envelope:
-    if len(value) > MAX_RECORD_BYTES:
-        raise BadRecordError(Cause.OVER_LIMIT, f"the record is over {MAX_RECORD_BYTES:,} bytes")
-    try:
-        return _from_checked(value)
-    except msgspec.ValidationError:
-        return _from_large(value) if len(value) > MAX_JSON_BYTES else _from_msgpack(value)
-
-
-def _open_json(value: bytes) -> Envelope:
-    if len(value) > MAX_JSON_BYTES:
-        raise BadRecordError(Cause.OVER_LIMIT, f"the JSON is over {MAX_JSON_BYTES:,} bytes")
-    try:
-        return _from_json(value)
-    except msgspec.DecodeError:
-        # The slow path, for what msgspec's JSON refuses: NaN, Infinity and huge numbers.
-        return _from_msgpack(msgspec.msgpack.encode(json.loads(value, parse_int=_integer_or_float)))
-
-
-def _integer_or_float(digits: str) -> int | float:
-    rough = float(digits)
-    return int(digits) if abs(rough) <= 2**64 and -(2**63) <= int(digits) < 2**64 else rough
-
-
-def _explain(violation: str) -> BadRecordError:
-    """msgspec says what it expected and where. That gives the cause."""
-    if "of length <=" in violation:
-        return BadRecordError(Cause.OVER_LIMIT, violation)
-    if "`$.features" in violation:
-        return BadRecordError(Cause.NOT_NUMBERS, violation)
-    if "`$.ts`" in violation:
-        return BadRecordError(Cause.BAD_FIELD, f"`ts` must be epoch milliseconds: {violation}")
-    if "`$." in violation or "required field" in violation:
-        return BadRecordError(Cause.BAD_FIELD, violation)
-    return BadRecordError(Cause.UNDECODABLE, f"not a MessagePack map or JSON object: {violation}")

@@ -1,67 +1,64 @@
-"""The fast path, for the ordinary event: one row of numbers that fits the model.
-
-It only ever accepts. Whatever it does not take goes the general way, which finds the cause.
-"""
+"""Parts of the fast readers. A simple event is one row of numbers that fits the model."""
 
 import struct
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from ringfence_schemas.decoding.envelope import JsonIdentifier
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES
 from ringfence_schemas.messages import Identifier, Timestamp
 
-MISFITS = (
-    msgspec.DecodeError,
-    ValueError,
-    TypeError,
-    LookupError,
-    OverflowError,
-    RuntimeError,
-    struct.error,
-)
-"""How a fast path declines."""
-BRACE = ord("{")
 
-
-class PlainEvent(Struct, gc=False):
+class SimpleEvent(Struct, gc=False):
     features: Any
     id: Identifier | None = None
     entity: Identifier | None = None
     ts: Timestamp | None = None
-    # A block has these, and is declined.
+    # Only a block sets these fields, so a block fails to decode as a simple event.
     ids: None = None
     entities: None = None
     names: None = None
 
 
-Reader = Callable[[Any], PlainEvent]
+EventReader = Callable[[Any], SimpleEvent]
+Run = tuple[list[SimpleEvent], list[Any]]
+"""Consecutive events, and buffers that hold their rows as float32."""
+RunReader = Callable[[Sequence[Any]], Run]
 
 
-@lru_cache(maxsize=8)
-def plain_reader(layout: Layout) -> Reader:
-    """A function from a record's value to its event, with the features as float32 bytes."""
-    width = layout.width
-    pack = struct.Struct(f"<{width}f").pack
-    numbers: Any = Annotated[tuple[float | None, ...], Meta(max_length=width)]
-    if named := _named_features(layout):
-        numbers |= named
-    from_msgpack, from_json = (
-        msgpack_reader(numbers | binary_row(bytes, width)),
-        json_reader(numbers),
-    )
-    nan = float("nan")
+def event_type(features: Any, *other_fields: Any) -> Any:
+    """`SimpleEvent`, with narrower types for its features and any other fields given."""
+    fields = [("features", features), *other_fields]
+    return msgspec.defstruct("SimpleEvent", fields, bases=(SimpleEvent,), gc=False)
 
-    def read(value: bytes) -> PlainEvent:
+
+def numbers_type(layout: Layout) -> Any:
+    """The type of features that come as an array, or as a map with the layout's names."""
+    array: Any = Annotated[tuple[float | None, ...], Meta(max_length=layout.width)]
+    if not layout.names:
+        return array
+    # With a struct field for each name, msgspec orders the values and builds no dict.
+    names = {f"f{place}": name for place, name in enumerate(layout.names)}
+    fields = [(field, float | None, None) for field in names]
+    try:
+        return array | msgspec.defstruct("Features", fields, rename=names, gc=False)
+    except ValueError:
+        # msgspec allows no quotes, backslashes or control characters in a field's name.
+        return array
+
+
+def with_packed_features(parse: EventReader, width: int) -> EventReader:
+    """Wrap a parser so that its events hold their features as float32 bytes."""
+    pack, nan = struct.Struct(f"<{width}f").pack, float("nan")
+
+    def read(value: bytes) -> SimpleEvent:
         if len(value) > MAX_JSON_BYTES:
             raise ValueError
-        event = from_json(value) if value[0] == BRACE else from_msgpack(value)
+        event = parse(value)
         features = event.features
         if type(features) is not bytes:
             if type(features) is not tuple:
@@ -75,35 +72,3 @@ def plain_reader(layout: Layout) -> Reader:
         return event
 
     return read
-
-
-def binary_row(kind: type, width: int) -> Any:
-    return Annotated[kind, Meta(min_length=4 * width, max_length=4 * width)]
-
-
-def msgpack_reader(features: Any) -> Reader:
-    """Of events whose features are of that type."""
-    return msgspec.msgpack.Decoder(_event_type([("features", features)])).decode
-
-
-def json_reader(features: Any) -> Reader:
-    ids = [(name, JsonIdentifier | None, None) for name in ("id", "entity")]
-    return msgspec.json.Decoder(_event_type([("features", features), *ids])).decode
-
-
-def _event_type(fields: list[Any]) -> Any:
-    return msgspec.defstruct("PlainEvent", fields, bases=(PlainEvent,), gc=False)
-
-
-def _named_features(layout: Layout) -> Any:
-    """A struct with a field for each name, so that a map is read in order and no dict is built."""
-    if not layout.names:
-        return None
-    fields = {f"f{place}": name for place, name in enumerate(layout.names)}
-    try:
-        return msgspec.defstruct(
-            "Features", [(field, float | None, None) for field in fields], rename=fields, gc=False
-        )
-    except ValueError:
-        # msgspec takes no quotes, backslashes or control characters in a field's name.
-        return None

@@ -1,13 +1,12 @@
-"""Which features does this traffic carry? The trainer asks before it decodes."""
+"""Finds which features some traffic carries. The trainer needs that before it can decode."""
 
 from collections import Counter
 
-from ringfence_schemas.decoding.blocks import column_lengths
+from ringfence_schemas.decoding.decoder import Decoder
 from ringfence_schemas.decoding.envelope import (
     CheckedEnvelope,
     Envelope,
     named_numbers,
-    open_envelope,
 )
 from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.layout import Layout
@@ -22,7 +21,8 @@ RAREST_FEATURE = 0.05
 class Survey:
     """Counts the widths and names in records, so that a few bad ones cannot choose the layout."""
 
-    def __init__(self) -> None:
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
         self._widths: Counter[int] = Counter()
         self._names: Counter[str] = Counter()
         self._named_events = 0
@@ -30,7 +30,7 @@ class Survey:
     def add(self, records: Records) -> None:
         for value in records.values:
             try:
-                self._count(open_envelope(value))
+                self._count(self._decoder.envelope(value))
             except BadRecordError:
                 continue
 
@@ -57,7 +57,7 @@ class Survey:
 
     def _count(self, envelope: Envelope) -> None:
         features = envelope.features
-        rows = next(iter(column_lengths(envelope)), 1)
+        rows = next(iter(envelope.column_lengths()), 1)
         if not features or not rows:
             return
         if isinstance(features, dict) and not isinstance(envelope, CheckedEnvelope):
