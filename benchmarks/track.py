@@ -23,6 +23,7 @@ from benchmarks.contenders import Peer
 from benchmarks.pyod_pair import BRIEFLY, PyodPair
 from deploy.local_kafka import local_kafka
 from ringfence_core.kafka import Connection, connect
+from ringfence_core.kafka.assignment import Assignment
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.logs import configure_logging
 from ringfence_schemas import encode_block
@@ -69,8 +70,8 @@ class Track(ExitStack):
     def _await_coordinator(self):
         """A new broker refuses questions about groups until one has joined."""
         with self.topics(1) as (topic,), closing(self.client.consumer(topic, topic)) as member:
-            member.subscribe()
-            while not member.rebalances:
+            member.subscribe(assignment := Assignment([]))
+            while not assignment.apply_changes():
                 member.poll(1, 0.2)
 
     @contextmanager

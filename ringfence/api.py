@@ -14,8 +14,8 @@ from ringfence.files.table import Table
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model, Scores
-from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
+from ringfence_core.store.models import ModelStore
 from ringfence_schemas.batch import Matrix, as_float32
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout

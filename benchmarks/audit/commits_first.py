@@ -7,9 +7,9 @@ from ringfence_worker.loop import Worker
 
 
 class CommitsFirst(Worker):
-    def _step(self, records, session):
+    def _process(self, records, session, sizer):
         session.commit(records)
-        super()._step(records, session)
+        super()._process(records, session, sizer)
 
 
 if __name__ == "__main__":

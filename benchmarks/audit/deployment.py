@@ -16,8 +16,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.audit import checker
 from benchmarks.audit.feed import Feed
-from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
+from ringfence_core.store.models import ModelStore
 
 ROOT = Path(__file__).parents[2]
 PYTHON = [sys.executable, "-X", "faulthandler"]

@@ -6,7 +6,8 @@ import numpy as np
 
 import ringfence
 from ringfence_core.scoring import score_records
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas import encode_block
 from ringfence_schemas.messages import Verdict
 from ringfence_schemas.records import Record, Records
@@ -43,7 +44,7 @@ class Nightly:
 
     def read(self, records):
         try:
-            refit(RecordSource("inputs", lambda: iter([records])), self.store, Options())
+            refit(RecordSource("inputs", lambda: iter([records])), self.store.name, Options())
             self.promoted += 1
         except NotPromotedError as refusal:
             self.refusals.append(str(refusal))
@@ -57,7 +58,7 @@ class Nightly:
 
     def judge(self, rows):
         examples = (dict(zip(self.names, row.tolist(), strict=True)) for row in rows)
-        self.store.add_verdicts(
+        VerdictStore(self.store.name).add(
             [Verdict("anomalous", entity=next(_entities), ts=1, examples=[e]) for e in examples]
         )
 

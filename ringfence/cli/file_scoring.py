@@ -9,7 +9,7 @@ import structlog
 from ringfence_core.detector.devices import limit_threads
 from ringfence_core.detector.model import Model
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
 from ringfence_schemas.batch import Batch
 
 log = structlog.get_logger()

@@ -10,13 +10,12 @@ import numpy as np
 
 from ringfence.demo.scenarios import Scenario
 from ringfence.display import describe
-from ringfence.topics import feedback_of
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
+from ringfence_core.verdicts.feedback import Feedback
 from ringfence_schemas import encode_event
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
@@ -52,7 +51,7 @@ class Demo:
         window = topic_window(self._client, settings.input_topic, settings.window)
         device = choose_device(settings.device)
         options = Options("default", scenario.shape, self._seed, settings.alert_rate, device, True)
-        refit(window, ModelStore(settings.store), options)
+        refit(window, settings.store, options)
         # The worker's group starts after the history, which the model has already seen.
         with closing(self._client.consumer(settings.input_topic, settings.group_id)) as consumer:
             consumer.commit({partition: held.stop for partition, held in consumer.bounds().items()})
@@ -103,7 +102,7 @@ class Demo:
     def _report(self, truth: dict[str, str], seconds: float) -> None:
         scenario, caught = self._scenario, Counter[str]()
         _say(f"\n4. The first alert of each kind on `{self._settings.anomalies_topic}`:")
-        for alert in feedback_of(self._settings).alerts():
+        for alert in Feedback.of(self._settings).alerts():
             kind = truth[str(alert.entity)]
             caught[kind] += 1
             if caught[kind] == 1:

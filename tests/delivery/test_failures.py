@@ -8,14 +8,16 @@ from kafka import KafkaAdminClient, TopicPartition
 from structlog.testing import capture_logs
 
 from ringfence_core.kafka import KafkaError
+from ringfence_core.kafka.assignment import Assignment
 from ringfence_core.kafka.embedded import embedded_broker
 from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.settings import Settings
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.records import Outgoing
-from ringfence_worker import pacing
-from ringfence_worker.monitoring.health import Health
+from ringfence_worker import batch_sizing
+from ringfence_worker.monitoring.lag import LagMonitor
 from ringfence_worker.monitoring.metrics import Metrics
+from ringfence_worker.monitoring.watchdog import Watchdog
 from tests import harness
 from tests.harness import Broker, Stream, events, until
 
@@ -38,11 +40,15 @@ def committed(stream):
 def test_a_partition_with_lag_and_no_progress_is_unhealthy(stream):
     stream.publish([b"0", b"1"], [b"k"] * 2)
     partition = stream.read(stream.settings.input_topic)[0].partition
-    with Health(stream.client, Settings(**stream.values | IMPATIENT), Metrics()) as health:
+    lag = LagMonitor(Metrics())
+    watchdog = Watchdog(Settings(**stream.values | IMPATIENT), lag)
+    with closing(stream.client.consumer(stream.settings.input_topic)) as probe:
 
         def stall_at(offset):
-            health.loop_turned(lambda: {partition: offset})
-            return health.stall or ""
+            watchdog.heartbeat()
+            lag.follow(lambda: {partition: offset})
+            lag.check(probe)
+            return watchdog.stall() or ""
 
         until(lambda: f"[{partition}] have had lag and no progress" in stall_at(1))
         until(lambda: not stall_at(2))
@@ -116,7 +122,7 @@ def test_a_transaction_counts_only_while_its_member_is_in_the_group(stream):
     stream.publish([b"input"])
     stream.create(settings.scores_topic)
     with closing(client.consumer(settings.input_topic, settings.group_id)) as consumer:
-        consumer.subscribe()
+        consumer.subscribe(Assignment([]))
         records = until(lambda: consumer.poll(1, 0.2))
         membership = consumer.membership()
     with closing(client.producer(settings.group_id)) as zombie:
@@ -132,7 +138,7 @@ def test_a_transaction_counts_only_while_its_member_is_in_the_group(stream):
 def test_a_backlog_of_blocks_is_taken_in_several_batches(
     one_stream, detector, players, monkeypatch, limit, value
 ):
-    monkeypatch.setattr(pacing, limit, value)
+    monkeypatch.setattr(batch_sizing, limit, value)
     detector.save(one_stream.settings.store)
     one_stream.publish([encode_block(players[:50])] * 20)
     metrics = one_stream.work(1000)
@@ -143,7 +149,7 @@ def test_a_backlog_of_blocks_is_taken_in_several_batches(
 def test_a_batch_of_many_parts_comes_out_whole_and_in_order(
     stream, detector, players, bots, monkeypatch
 ):
-    monkeypatch.setattr(pacing, "PART_EVENTS", 7)
+    monkeypatch.setattr(batch_sizing, "PART_EVENTS", 7)
     detector.save(stream.settings.store)
     rows = players[:200]
     rows[::10] = bots
@@ -163,7 +169,7 @@ def test_a_batch_of_many_parts_comes_out_whole_and_in_order(
 def test_no_later_part_lets_out_a_result_whose_alert_was_rejected(
     stream, detector, players, bots, monkeypatch, exactly_once
 ):
-    monkeypatch.setattr(pacing, "PART_EVENTS", 2)
+    monkeypatch.setattr(batch_sizing, "PART_EVENTS", 2)
     detector.save(stream.settings.store)
     stream.create(stream.settings.anomalies_topic, {"max.message.bytes": "100"})
     stream.publish(events([*[players[0]] * 20, bots[0], *[players[0]] * 200]), [b"k"] * 221)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from safetensors import SafetensorError
 
-from ringfence_core.store import ModelStore
 from ringfence_core.store.files import StoreError
+from ringfence_core.store.models import ModelStore
 
 
 class TouchesWhenUnpickled:

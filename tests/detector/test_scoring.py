@@ -8,6 +8,10 @@ from hypothesis.extra.numpy import arrays
 import ringfence
 from ringfence.demo import game
 from ringfence_core.detector.calibration import Calibration
+from ringfence_core.scoring import Decoded
+from ringfence_schemas import encode_block
+from ringfence_schemas.decoding import Decoder
+from tests.harness import records_of
 
 ANY_ROWS = arrays(np.float32, st.tuples(st.integers(1, 40), st.just(len(game.FEATURES))))
 CROWD = game.players(3000, np.random.default_rng(2))
@@ -33,6 +37,17 @@ def test_reasons_by_slope_do_not_depend_on_their_batch(players):
 def test_fresh_normal_rows_alert_at_about_the_chosen_rate(detector, rng, rate):
     p_values = detector.score(game.players(200_000, rng)).p_value
     assert rate / 3 < (p_values < rate).mean() < rate * 2.5
+
+
+def test_one_decoded_batch_meets_several_models(detector, players):
+    names = game.FEATURES[:0:-1]
+    other = ringfence.fit(players[:, :0:-1], feature_names=names)
+    records = records_of(encode_block(players, names=game.FEATURES))
+    decoded = Decoded.of(records, detector.model.layout, Decoder())
+    for model, rows in [(detector.model, players), (other.model, players[:, :0:-1])]:
+        np.testing.assert_allclose(decoded.score(model).scores.score, model.score(rows).score, 1e-4)
+    with pytest.raises(ringfence.RingfenceError, match="without some of this model's features"):
+        Decoded.of(records, other.model.layout, Decoder()).score(detector.model)
 
 
 def test_bots_are_caught(detector, bots):

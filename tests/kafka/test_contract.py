@@ -17,6 +17,14 @@ from ringfence_schemas.records import Outgoing
 from tests.harness import until
 
 
+class Rebalances(list):
+    def on_assign(self, partitions):
+        self.append(("assign", partitions))
+
+    def on_revoke(self, partitions):
+        self.append(("revoke", partitions))
+
+
 def test_keys_values_and_headers_arrive_as_sent(stream):
     sent = [(b"k", b"\x00\xff", [("h", b"1"), ("h", b"2")]), (b"k", None, None), (b"k", b"", None)]
     keys, values, headers = zip(*sent, strict=True)
@@ -37,10 +45,12 @@ def test_keys_go_where_javas_client_sends_them_and_stay_in_order(stream):
 def test_a_group_starts_at_the_earliest_and_resumes_only_from_what_it_committed(stream):
     stream.publish([b"0", b"1", b"2"], [b"k"] * 3)
 
+    rebalances = Rebalances()
+
     def first_record(commit):
         settings = stream.settings
         with closing(stream.client.consumer(settings.input_topic, settings.group_id)) as consumer:
-            consumer.subscribe()
+            consumer.subscribe(rebalances)
             # One long poll: kafka-python begins a join again if it ended between two.
             records = until(lambda: consumer.poll(1, 30))
             assert not commit or consumer.commit(records.next_offsets())
@@ -141,17 +151,23 @@ def test_a_new_partition_is_read_even_if_the_rejoin_outlasts_a_poll(stream, monk
         {"bootstrap.servers": stream.values["bootstrap_servers"]},
     )
     stream.publish([b"old"])
+    rebalances = Rebalances()
     with closing(stream.client.consumer(topic, stream.settings.group_id)) as consumer:
-        consumer.subscribe()
+        consumer.subscribe(rebalances)
         assert consumer.commit(until(lambda: consumer.poll(1, 0.2)).next_offsets())
-        admin, before = AdminClient(config), consumer.rebalances
+        admin, before = AdminClient(config), len(rebalances)
         admin.create_partitions([NewPartitions(topic, 5)])[topic].result()
-        until(lambda: consumer.poll(1, 0) or consumer.rebalances > before)
+        until(lambda: consumer.poll(1, 0) or len(rebalances) > before)
         time.sleep(1)
         producer = Producer(config)
         producer.produce(topic, b"new", partition=4)
         producer.flush()
         assert until(lambda: consumer.poll(1, 0.2)).values == [b"new"]
+        assert [change for change in rebalances if change[1]] == [
+            ("assign", {0, 1, 2, 3}),
+            ("revoke", {0, 1, 2, 3}),
+            ("assign", {0, 1, 2, 3, 4}),
+        ]
 
 
 def test_no_option_can_turn_tls_off():

@@ -13,8 +13,8 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from ringfence_core.store import ModelStore
 from ringfence_core.store.files import StoreError
+from ringfence_core.store.models import ModelStore
 from tests.deploy.support import free_ports
 from tests.harness import Stream, events, run, until
 

@@ -7,8 +7,8 @@ import pytest
 
 import ringfence
 from ringfence import RingfenceError
-from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
+from ringfence_core.store.models import ModelStore
 
 
 @pytest.mark.parametrize("location", ["models", "memory://bucket/models"])

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.store import VerdictStore
 from tests.harness import run
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
@@ -40,7 +41,11 @@ def test_a_stored_model_gives_a_recording_the_scores_it_gave():
 def test_stored_verdicts_reach_a_refit():
     store = ModelStore("models")
     before = store.versions()
-    assert [verdict.label for verdict in store.verdicts()] == ["anomalous", "normal", "incident"]
+    assert [verdict.label for verdict in VerdictStore("models").read()] == [
+        "anomalous",
+        "normal",
+        "incident",
+    ]
     run("train", "--from", "game.rec")
     (new,) = set(store.versions()) - set(before)
     assert store.manifest(new).training.rows["known_anomalies"] == 1

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +9,10 @@ import pytest
 
 from ringfence.demo import game
 from ringfence.files.ban_list import read_ban_list
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas import encode_event
+from ringfence_schemas.messages import Verdict
 from tests.harness import events, run
 
 
@@ -109,7 +113,16 @@ def test_a_verdict_that_could_not_be_read_back_is_never_stored(one_stream, playe
     )
     assert "1,024 characters" in one_stream.run("label", "anomalous", "k" * 2000).err
     assert one_stream.run("train").code == 0
-    assert ModelStore(one_stream.settings.store).verdicts() == []
+    assert VerdictStore(one_stream.settings.store).read() == []
+
+
+def test_verdicts_are_read_without_torch():
+    VerdictStore("models").add([Verdict("normal", entity="whale", ts=1)])
+    code = (
+        "import sys, ringfence_core.verdicts.feedback, ringfence_core.verdicts.store as stored;"
+        "print(stored.VerdictStore('models').read()[0].entity, 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "whale False\n"
 
 
 def test_a_name_in_a_plain_list_is_never_taken_for_its_header():

@@ -10,7 +10,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 import ringfence
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
 from ringfence_trainer.schedule import next_run
 from tests.harness import RINGFENCE, events, run, until
 

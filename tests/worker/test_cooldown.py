@@ -4,8 +4,8 @@ import pytest
 
 from ringfence_core.scoring import score_records
 from ringfence_schemas import encode_event
-from ringfence_worker.state import cooldowns as cooldown
-from tests.harness import events, records_of
+from ringfence_worker.state import cooldowns
+from tests.harness import records_of
 
 MINUTE = 60_000
 REPLAY = [("ringfence-replay", b"true")]
@@ -33,42 +33,57 @@ def test_repeats_are_folded_by_event_time_across_restarts(
 
 
 @pytest.fixture
-def fold(one_stream, detector, bots):
+def workers(one_stream):
     """Two workers' cooldowns over one state topic."""
     settings = one_stream.settings
     one_stream.publish([], topic=settings.cooldown_topic)
-    workers = [cooldown.Cooldowns(one_stream.client, settings, timedelta(minutes=10)) for _ in "ab"]
+    return [cooldowns.Cooldowns(one_stream.client, settings, timedelta(minutes=10)) for _ in "ab"]
 
-    def fold(worker, assignment, first_offset, *sightings):
+
+@pytest.fixture
+def fold(one_stream, detector, bots):
+    def fold(worker, first_offset, *sightings, partition=2, save=True):
         records = records_of(
             *(encode_event(bots[0], entity=e, ts=m * MINUTE) for e, m in sightings)
         )
         records.offsets = [first_offset + n for n in range(len(records))]
-        alerts = workers[worker].fold(score_records(detector.model, records).alerts(), assignment)
-        topic, keys, values, _ = workers[worker].changes()
-        one_stream.publish(values, keys, topic=topic)
+        records.partitions = [partition] * len(records)
+        alerts = worker.fold(score_records(detector.model, records).alerts())
+        if save:
+            topic, keys, values, _ = worker.take_changes()
+            one_stream.publish(values, keys, topic=topic)
         return [(alert.entity, alert.repeats) for alert in alerts]
 
     return fold
 
 
-def test_the_state_follows_a_partition_and_a_redelivery_is_not_counted_twice(fold):
-    assert fold(0, "first", 0, ("x", 1), ("x", 2)) == [("x", 0)]
-    assert fold(1, "moved", 1, ("x", 2), ("x", 3)) == []
-    assert fold(0, "moved back", 3, ("x", 20)) == [("x", 2)]
+def test_the_state_follows_a_partition_and_a_redelivery_is_not_counted_twice(workers, fold):
+    first, second = workers
+    first.on_assign({2})
+    assert fold(first, 0, ("x", 1), ("x", 2)) == [("x", 0)]
+    first.on_revoke({2})
+    second.on_assign({2})
+    assert fold(second, 1, ("x", 2), ("x", 3)) == []
+    first.on_assign({2})
+    assert fold(first, 3, ("x", 20)) == [("x", 2)]
 
 
-def test_past_its_bound_it_forgets_the_stalest_entity_and_alerts_again(fold, monkeypatch):
-    monkeypatch.setattr(cooldown, "MOST_ENTITIES", 2)
-    alerts = fold(0, "first", 0, ("x", 1), ("y", 1), ("z", 1), ("z", 2), ("x", 2))
+def test_an_entity_that_moves_to_an_added_partition_keeps_its_cooldown(workers, fold):
+    assert fold(workers[0], 0, ("x", 1)) == [("x", 0)]
+    assert fold(workers[1], 0, ("x", 2), partition=4) == []
+
+
+def test_past_its_bound_it_forgets_the_stalest_entity_and_alerts_again(workers, fold, monkeypatch):
+    monkeypatch.setattr(cooldowns, "MAX_ENTITIES", 2)
+    alerts = fold(workers[0], 0, ("x", 1), ("y", 1), ("z", 1), ("z", 2), ("x", 2))
     assert [entity for entity, _ in alerts] == ["x", "y", "z", "x"]
 
 
-def test_a_batch_that_failed_leaves_no_state_to_hide_its_alert(one_stream, detector, bots):
-    settings = one_stream.settings
-    one_stream.publish([], topic=settings.cooldown_topic)
-    cooldowns = cooldown.Cooldowns(one_stream.client, settings, timedelta(minutes=10))
-    alerts = score_records(detector.model, records_of(*events(bots[:1]))).alerts()
-    assert cooldowns.fold(alerts, "failed")
-    cooldowns.fold([], "next")
-    assert not cooldowns.changes().values
+def test_a_batch_that_failed_leaves_no_state_to_hide_its_alert(workers, fold):
+    worker = workers[0]
+    worker.on_assign({2})
+    assert fold(worker, 0, ("x", 1), save=False) == [("x", 0)]
+    worker.on_revoke({2})
+    assert not worker.take_changes().values
+    worker.on_assign({2})
+    assert fold(worker, 0, ("x", 1)) == [("x", 0)]

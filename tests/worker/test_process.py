@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from deploy.local_kafka import java
-from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Training
+from ringfence_core.store.models import ModelStore
 from tests.harness import events, until
 
 EVENTS = 20_000

@@ -7,11 +7,12 @@ import numpy as np
 import structlog
 
 from ringfence_core.detector.model import Model
-from ringfence_core.store import ModelStore
 from ringfence_core.store.documents import Pointer, Refit, Training
 from ringfence_core.store.files import StoreError
+from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
+from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.batch import Matrix, rearranged
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -36,11 +37,12 @@ class NotPromotedError(RingfenceError):
 
 
 def refit(
-    source: EventSource, store: ModelStore, options: Options, feedback: Feedback | None = None
+    source: EventSource, location: str, options: Options, feedback: Feedback | None = None
 ) -> str:
     """Returns the new version, which is now the current one. The store hears how the run ended."""
+    store = ModelStore(location)
     try:
-        version = _Run(source, store, options, feedback).publish()
+        version = _Run(source, store, VerdictStore(location), options, feedback).publish()
     except (NotPromotedError, TooLittleDataError) as error:
         store.record_refit(Refit(datetime.now(UTC), "refused", str(error)))
         raise NotPromotedError(str(error)) from None
@@ -53,14 +55,20 @@ def refit(
 
 class _Run:
     def __init__(
-        self, source: EventSource, store: ModelStore, options: Options, feedback: Feedback | None
+        self,
+        source: EventSource,
+        store: ModelStore,
+        verdicts: VerdictStore,
+        options: Options,
+        feedback: Feedback | None,
     ) -> None:
         self._source = source
         self._store = store
+        self._verdicts = verdicts
         self._pointer = store.pointer()
         self._current, self._reference = _load_current(store, self._pointer)
         self._options = options
-        self._ledger = VerdictLedger(store.verdicts())
+        self._ledger = VerdictLedger(verdicts.read())
         if feedback:
             feedback.collect(self._ledger)
 
@@ -84,7 +92,7 @@ class _Run:
     def _train(self) -> tuple[Model, Training]:
         layout, sample, stats = self._read()
         known = np.concatenate(
-            [self._ledger.cases("anomalous", layout), *self._source.anomalies(layout)]
+            [self._ledger.examples("anomalous", layout), *self._source.anomalies(layout)]
         )
         rows = {"read": stats.events, "refused": stats.refused.total()}
         rows |= {"excluded": stats.excluded, "sampled": len(sample), "known_anomalies": len(known)}
@@ -116,7 +124,7 @@ class _Run:
         batches = self._ledger.attach_examples_from_events(self._source.batches(layout), layout)
         exclusions = self._ledger.exclusions()
         sample, stats = take_sample(batches, layout.width, self._options.seed, exclusions.allow)
-        self._store.add_verdicts(self._ledger.changes())
+        self._verdicts.add(self._ledger.changes())
         return layout, sample, stats
 
     def _clean(self, sample: Sample, layout: Layout, known: Matrix, rows: dict[str, int]) -> Sample:
@@ -125,7 +133,7 @@ class _Run:
         if (current := self._current) and self._reference is not None:
             readable = rearranged(sample.features, layout, current.layout)
             if readable is not None:
-                cleared = self._ledger.cases("normal", current.layout)
+                cleared = self._ledger.examples("normal", current.layout)
                 crowded = new_crowds(readable, current, self._reference, cleared)
                 rows["new_crowds"] = int(np.sum(crowded & ~suspect))
                 suspect |= crowded

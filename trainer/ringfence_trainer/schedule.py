@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import structlog
 
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
 from ringfence_schemas.errors import RingfenceError
 
 log = structlog.get_logger()

@@ -1,4 +1,4 @@
-"""The worker: batch after batch, through whatever passes, until told to stop."""
+"""The main loop: poll, score, publish, commit. It reconnects after Kafka errors."""
 
 import time
 import uuid
@@ -8,13 +8,19 @@ import structlog
 from ringfence_core.kafka import KafkaError, connect
 from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.kafka.topics import ensure_topics
-from ringfence_core.scoring import score_records
+from ringfence_core.scoring import Decoded
 from ringfence_core.settings import Settings
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.records import Records
+from ringfence_worker.background import in_background
+from ringfence_worker.batch_sizing import BatchSizer
 from ringfence_worker.model_watcher import ModelWatcher
+from ringfence_worker.monitoring.broker import BrokerMonitor
 from ringfence_worker.monitoring.endpoint import serving
-from ringfence_worker.monitoring.health import Health
+from ringfence_worker.monitoring.lag import LagMonitor
 from ringfence_worker.monitoring.metrics import BatchStats, Metrics
+from ringfence_worker.monitoring.retention import RetentionMonitor
+from ringfence_worker.monitoring.watchdog import Watchdog
 from ringfence_worker.outputs import Outputs
 from ringfence_worker.session import IDLE_SECONDS, Session
 from ringfence_worker.state.cooldowns import Cooldowns
@@ -27,29 +33,41 @@ RETRY_SECONDS = 1
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
-        self.metrics = metrics = Metrics()
-        metrics.alert_rate.set(settings.alert_rate)
         self._settings = settings
         self._id = f"{settings.group_id}-{uuid.uuid4()}"
         self._client = client = connect(settings.connection)
+        self._failing_since: float | None = None
+        self._stopping = False
+
+        self.metrics = metrics = Metrics()
+        self._lag, self._retention = LagMonitor(metrics), RetentionMonitor(metrics)
+        self._broker = BrokerMonitor(client, settings, self._lag, self._retention)
+        self._watchdog = Watchdog(settings, self._lag)
+        metrics.alert_rate.set(settings.alert_rate)
+        metrics.stalled.set_function(lambda: self._watchdog.stall() is not None)
+
         self._models = ModelWatcher(settings, metrics)
-        self._health = Health(client, settings, metrics)
+        self._decoder = Decoder()
         self._outputs = Outputs(settings)
         self._drift = DriftMonitor()
         self._cooldowns = (
             Cooldowns(client, settings, settings.cooldown) if settings.cooldown else None
         )
-        self._failing_since: float | None = None
-        self._stopping = False
 
     def stop(self) -> None:
-        """Finish the batch in hand, then return from `run`. Safe in a signal handler."""
+        """Make `run` return after the current batch. A signal handler may call this."""
         self._stopping = True
 
     def run(self) -> None:
         ensure_topics(self._client, self._settings.topics)
-        probes = {"/livez": lambda: self._health.stall, "/readyz": self._unready}
-        with self._models, self._health, serving(self._settings, self.metrics, probes):
+        self._models.refresh()
+        probes = {"/livez": self._watchdog.stall, "/readyz": self._why_not_ready}
+        with (
+            in_background(self._models.watch),
+            in_background(self._broker.watch),
+            in_background(self._watchdog.watch),
+            serving(self._settings, self.metrics, probes),
+        ):
             self._await_model()
             while not self._stopping:
                 try:
@@ -65,44 +83,48 @@ class Worker:
                 store=self._models.store.name,
             )
         while not self._models.model and not self._stopping:
-            self._health.loop_turned()
+            self._watchdog.heartbeat()
             time.sleep(IDLE_SECONDS)
 
     def _serve(self) -> None:
-        start = time.monotonic()
-        with Session(self._client, self._settings, self._health, self._id) as session:
+        """Run one session, until the worker is stopped or Kafka fails."""
+        start, sizer = time.monotonic(), BatchSizer(self._settings.batch_size)
+        states = [self._cooldowns] if self._cooldowns else []
+        with Session(
+            self._client, self._settings, self._id, self.metrics, self._retention, states
+        ) as session:
             log.info("worker started", topic=self._settings.input_topic, client=self._client.name)
             while not self._stopping:
-                if records := session.next_batch():
-                    self._step(records, session)
+                records = session.next_batch(sizer.batch_records)
+                self._watchdog.heartbeat()
+                self._lag.follow(session.positions)
+                if records:
+                    self._process(records, session, sizer)
                 else:
-                    self._health.raise_outage(since=start)
-                if records or time.monotonic() - start > self._health.patience:
+                    self._broker.raise_outage(since=start)
+                if records or time.monotonic() - start > self._watchdog.stall_seconds:
                     self._failing_since = None
 
-    def _step(self, records: Records, session: Session) -> None:
+    def _process(self, records: Records, session: Session, sizer: BatchSizer) -> None:
         model, stage = self._models.model, self.metrics.stage.labels
-        assert model, "a model, once loaded, is only ever replaced"
+        assert model, "a loaded model is replaced, but never removed"
         stats = BatchStats(len(records))
-        for part in records.parts(session.pace.part_records):
+        for part in records.parts(sizer.part_records):
             with stage("score").time():
-                scored = score_records(model, part)
+                scored = Decoded.of(part, model.layout, self._decoder).score(model)
                 moved = self._drift.observe(scored)
                 alerts = scored.alerts(drift=bool(moved))
                 if self._cooldowns:
-                    alerts = self._cooldowns.fold(alerts, session.assignment)
+                    alerts = self._cooldowns.fold(alerts)
             with stage("publish").time():
-                session.send(self._outputs.alerts(alerts), self._outputs.results(scored))
+                session.publish(self._outputs.alerts(alerts), self._outputs.results(scored))
             stats.add(scored.batch, len(alerts), moved)
-        with stage("confirm").time():
-            session.confirm()
-        with stage("commit").time():
-            session.commit(records, self._cooldowns.changes() if self._cooldowns else None)
-        session.pace.follow(records, stats.events + len(stats.rejections), model.layout.width)
+        session.commit(records, self._cooldowns.take_changes() if self._cooldowns else None)
+        sizer.update(records, stats.events + len(stats.rejections), model.layout.width)
         self.metrics.count(stats)
 
     def _recover(self, error: KafkaError) -> None:
-        """Returns when the cluster answers again. Raises what waiting will not mend."""
+        """Wait until the cluster answers again. Raise if the error is permanent or time is up."""
         self._failing_since = self._failing_since or time.monotonic()
         while not self._stopping:
             idle = time.monotonic() - self._failing_since
@@ -112,7 +134,9 @@ class Worker:
                 raise KafkaError(f"giving up after {idle:.0f} seconds: {error}")
             log.warning("reconnecting", cause=str(error))
             self.metrics.reconnects.inc()
-            self._health.loop_turned()
+            self._watchdog.heartbeat()
+            # Between two sessions the worker has no partitions.
+            self._lag.follow(dict)
             time.sleep(RETRY_SECONDS)
             try:
                 return ensure_topics(self._client, self._settings.topics)
@@ -120,7 +144,7 @@ class Worker:
                 error = next_error
         return None
 
-    def _unready(self) -> str | None:
+    def _why_not_ready(self) -> str | None:
         if not self._models.model:
             return "there is no model yet"
-        return str(self._health.outage) if self._health.outage else None
+        return str(self._broker.outage) if self._broker.outage else None

@@ -1,15 +1,13 @@
-"""Follows the store's current version on a thread of its own, so that scoring never waits."""
+"""Follows the store's current version, and loads each new one for the worker."""
 
 import threading
-from types import TracebackType
-from typing import Self
 
 import structlog
 
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_worker.monitoring.metrics import Metrics
 
@@ -19,10 +17,10 @@ POLL_SECONDS = 1
 
 
 class ModelWatcher:
-    """`model` is the newest model that loaded whole, already warmed up."""
+    """`model` is the last version that loaded without error. It is already warmed up."""
 
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        # A missing GPU is an error now, and not later a model that fails to load.
+        # Fail at once if the GPU is missing. Later it would look like a damaged model.
         choose_device(settings.device)
         self.model: Model | None = None
         self.store = ModelStore(settings.store)
@@ -30,19 +28,10 @@ class ModelWatcher:
         self._alert_rate = settings.alert_rate
         self._metrics = metrics
         self._last_failure = ""
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="model-watcher", daemon=True)
 
-    def __enter__(self) -> Self:
-        self.refresh()
-        self._thread.start()
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        self._closed.set()
-        self._thread.join(5 * POLL_SECONDS)
+    def watch(self, stopping: threading.Event) -> None:
+        while not stopping.wait(POLL_SECONDS):
+            self.refresh()
 
     def refresh(self) -> None:
         serving = self.model and self.model.version
@@ -65,10 +54,6 @@ class ModelWatcher:
                 )
             self._last_failure = str(error)
         self._metrics.model_failing.set(bool(self._last_failure))
-
-    def _watch(self) -> None:
-        while not self._closed.wait(POLL_SECONDS):
-            self.refresh()
 
     def _load(self, version: str) -> None:
         created, model = self.store.manifest(version).created, self.store.load(version)

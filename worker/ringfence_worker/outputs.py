@@ -1,4 +1,4 @@
-"""A scored micro-batch -> the records to publish."""
+"""Encodes a scored batch as the records to publish."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -13,6 +13,7 @@ from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.messages import Alert, Identifier
 from ringfence_schemas.records import Outgoing
 
+# Longer runs need fewer calls, but hold more encoded results in memory at once.
 RUN_EVENTS = 4096
 
 
@@ -46,7 +47,7 @@ class Outputs:
                 yield Outgoing(topic, _keys(columns.entities), values)
 
     def _blocks(self, scored: Scored, events: slice) -> list[bytes]:
-        """One block, halved as often as it takes to fit in records."""
+        """Encode the events as one block, and halve it until each part fits in a record."""
         block = self._encode(scored.results(events, codes=self._settings.result_codes))
         if len(block) <= MAX_OUTPUT_BYTES:
             return [block]
@@ -56,7 +57,7 @@ class Outputs:
 
 
 def _runs(replayed: Mask) -> Iterator[slice]:
-    """Stretches of events of bounded length, each all live or all replayed."""
+    """Split the events into runs that are all live or all replayed."""
     changes = np.flatnonzero(np.diff(replayed)) + 1
     for start, stop in pairwise([0, *changes.tolist(), len(replayed)]):
         for first in range(start, stop, RUN_EVENTS):

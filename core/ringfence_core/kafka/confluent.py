@@ -1,4 +1,4 @@
-"""The interface on confluent-kafka (librdkafka)."""
+"""The Kafka interface, implemented with confluent-kafka (librdkafka)."""
 
 import logging
 import time
@@ -21,6 +21,7 @@ from ringfence_core.kafka.interface import (
     METADATA_SECONDS,
     REQUEST_SECONDS,
     KafkaError,
+    RebalanceListener,
 )
 from ringfence_schemas.records import Outgoing, Records
 
@@ -66,7 +67,7 @@ class ConfluentClient:
                 try:
                     return set(admin.list_topics(timeout=2).topics)
                 except ck.KafkaException:
-                    # A wrong password is told only to the callback, while the request times out.
+                    # A wrong password reaches only the callback. The request just times out.
                     admin.poll(0)
                     for error in reported:
                         if is_permanent(error):
@@ -77,7 +78,7 @@ class ConfluentClient:
     def create(self, topic: str) -> None:
         with translate_errors(f"create the topic {topic}"):
             admin = AdminClient(self._config({}))
-            # Asking after a topic creates it on some brokers, and is the embedded one's only way.
+            # A metadata request creates the topic on some brokers, the embedded one among them.
             if admin.list_topics(topic, REQUEST_SECONDS).topics[topic].error:
                 request = admin.create_topics([NewTopic(topic)], request_timeout=REQUEST_SECONDS)
                 request[topic].result()
@@ -95,7 +96,7 @@ class ConfluentClient:
             "heartbeat.interval.ms": min(session_ms // 3, 1000),
             "topic.metadata.refresh.interval.ms": 1000 * METADATA_SECONDS,
             "fetch.wait.max.ms": 100,
-            # The default rests for a second whenever a backlog has filled the local queue.
+            # By default, fetching pauses for a second whenever the local queue is full.
             "fetch.queue.backoff.ms": 10,
         }
         with translate_errors("start a consumer"):
@@ -127,24 +128,26 @@ class ConfluentClient:
 
 class ConfluentConsumer:
     def __init__(self, topic: str, config: dict[str, Any]) -> None:
-        self.rebalances = 0
         self._topic = topic
         self._subscribed = False
         self._consumer = ck.Consumer(config)
 
-    def subscribe(self) -> None:
-        def count(*_: object) -> None:
-            self.rebalances += 1
+    def subscribe(self, listener: RebalanceListener) -> None:
+        def assign(_: object, places: list[TopicPartition]) -> None:
+            listener.on_assign({place.partition for place in places})
+
+        def revoke(_: object, places: list[TopicPartition]) -> None:
+            listener.on_revoke({place.partition for place in places})
 
         self._subscribed = True
-        self._consumer.subscribe([self._topic], on_assign=count, on_revoke=count, on_lost=count)
+        self._consumer.subscribe([self._topic], on_assign=assign, on_revoke=revoke, on_lost=revoke)
 
     def assign(self, offsets: Mapping[int, int]) -> None:
         self._consumer.assign(self._at(offsets))
 
     def poll(self, limit: int, timeout: float) -> Records:
         with translate_errors(f"read {self._topic}"):
-            # `consume` waits for its full count, so only a count of one is given time.
+            # `consume` waits until it has its full count, so wait for one record only.
             messages = self._consumer.consume(limit, 0) or self._consumer.consume(1, timeout)
             if errors := list(filter(None, map(Message.error, messages))):
                 self._raise_first(errors)
@@ -247,7 +250,7 @@ class ConfluentProducer:
         produce = self._producer.produce
         with translate_errors(f"publish to {topic}"):
             if headers is None:
-                # Most records come this way, and `map` takes them with no Python in between.
+                # This is the hot path, and `map` runs it without a Python loop.
                 deque(map(produce, repeat(topic), values, keys), maxlen=0)
             else:
                 for key, value, pairs in zip(keys, values, headers, strict=True):
@@ -261,7 +264,7 @@ class ConfluentProducer:
             self._failures.clear()
             with translate_errors(f"publish to {topic}"):
                 if error.code() in PURGED:
-                    # A failed transaction drops its records, and tells why only to the next call.
+                    # A failed transaction purges its records. Only the next call raises the cause.
                     self._producer.begin_transaction()
                 raise ck.KafkaException(error)
         if unsettled:
@@ -288,7 +291,7 @@ class ConfluentProducer:
 
     def close(self) -> None:
         if self._stuck:
-            # It cannot be destroyed under that call. The next one of its id fences it off.
+            # Closing is unsafe while a call hangs. The next producer with its id fences it off.
             return
         # Closing flushes with no time limit, and after a failed transaction that may never end.
         with suppress(ck.KafkaException, TimeoutError):

@@ -1,6 +1,6 @@
-"""What Ringfence asks of a Kafka client. Both clients pass one contract suite."""
+"""What Ringfence needs from a Kafka client. Both clients pass one contract suite."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Protocol
 
 from ringfence_schemas.errors import RingfenceError
@@ -8,7 +8,7 @@ from ringfence_schemas.records import Outgoing, Records
 
 REQUEST_SECONDS = 10
 METADATA_SECONDS = 10
-"""How soon a group finds a new partition. Both clients would take five minutes."""
+"""How soon a group finds a new partition. Both clients default to five minutes."""
 MAX_REQUEST_BYTES = 2**20
 
 
@@ -20,23 +20,31 @@ class PermanentKafkaError(KafkaError):
     """Trying again will not help: the credentials, the ACLs or a topic's settings are at fault."""
 
 
+class RebalanceListener(Protocol):
+    """In a rebalance, the group revokes a member's partitions and assigns it new ones."""
+
+    def on_assign(self, partitions: Set[int]) -> None: ...
+
+    def on_revoke(self, partitions: Set[int]) -> None: ...
+
+
 class Consumer(Protocol):
-    """Reads one topic, committed records only, and never commits by itself."""
+    """Reads one topic. It skips aborted transactions, and commits only when asked."""
 
-    rebalances: int
-    """Rises whenever partitions are taken away or given."""
+    def subscribe(self, listener: RebalanceListener) -> None:
+        """Join the group. A partition with no committed offset starts at its earliest.
 
-    def subscribe(self) -> None:
-        """Join the group. A partition with no committed offset starts at its earliest."""
+        The listener may be called on the thread that sends heartbeats, so it must not block.
+        """
 
     def assign(self, offsets: Mapping[int, int]) -> None:
         """Read these partitions from these offsets, without joining the group."""
 
     def poll(self, limit: int, timeout: float) -> Records:
-        """Up to `limit` records, as soon as there is one."""
+        """Return up to `limit` records, as soon as there is one."""
 
     def commit(self, offsets: Mapping[int, int]) -> bool:
-        """Store where each partition goes on. False when the group has been rebalanced."""
+        """Store each partition's next offset. Returns False if the group has been rebalanced."""
 
     def bounds(self) -> dict[int, range]:
         """The offsets that each partition holds."""
@@ -54,7 +62,7 @@ class Consumer(Protocol):
         """Move within assigned partitions."""
 
     def membership(self) -> object:
-        """This member's standing in the group, which a transaction needs for its offsets."""
+        """The consumer's group metadata, which a transaction needs to commit offsets."""
 
     def close(self) -> None: ...
 

@@ -1,4 +1,4 @@
-"""The interface on kafka-python."""
+"""The Kafka interface, implemented with kafka-python."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, closing, suppress
@@ -16,6 +16,7 @@ from ringfence_core.kafka.interface import (
     REQUEST_SECONDS,
     KafkaError,
     PermanentKafkaError,
+    RebalanceListener,
 )
 from ringfence_core.kafka.kafka_python_patches import apply_patches
 from ringfence_core.kafka.kafka_python_support import (
@@ -50,7 +51,7 @@ class KafkaPythonClient:
     def topics(self) -> set[str]:
         with self._reaching(), BootstrapFailures() as failures:
             try:
-                # A short try first, so that a wrong password is soon told.
+                # The first try is short, so that a wrong password is reported quickly.
                 admin = self._open(kafka.KafkaAdminClient, bootstrap_timeout_ms=2000)
             except errors.KafkaTimeoutError:
                 failures.raise_permanent()
@@ -64,7 +65,7 @@ class KafkaPythonClient:
                 with closing(self._open(kafka.KafkaAdminClient)) as admin:
                     admin.create_topics([topic], REQUEST_MS, wait_for_metadata=True)
             except errors.IncompatibleBrokerVersion:
-                # The embedded broker creates a topic only when a producer asks after it.
+                # The embedded broker creates a topic only when a producer asks for its metadata.
                 with closing(self._open(kafka.KafkaProducer)) as producer:
                     producer.partitions_for(topic)
 
@@ -82,7 +83,7 @@ class KafkaPythonClient:
                 heartbeat_interval_ms=min(session_ms // 3, 1000),
                 metadata_max_age_ms=1000 * METADATA_SECONDS,
                 fetch_max_wait_ms=100,
-                # It fetches only once ahead, so this is what fills a batch of blocks.
+                # The client prefetches only once, so a fetch must hold a whole batch of blocks.
                 max_partition_fetch_bytes=2**22,
                 fetch_max_bytes=2**25,
                 metrics_enabled=False,
@@ -128,20 +129,24 @@ class KafkaPythonClient:
         return translate_errors(f"reach Kafka at {self._connection.bootstrap_servers}")
 
 
-class KafkaPythonConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, listener: RebalanceListener) -> None:
+        self._listener = listener
+
+    def on_partitions_assigned(self, places: Iterable[TopicPartition]) -> None:
+        self._listener.on_assign({place.partition for place in places})
+
+    def on_partitions_revoked(self, places: Iterable[TopicPartition]) -> None:
+        self._listener.on_revoke({place.partition for place in places})
+
+
+class KafkaPythonConsumer:
     def __init__(self, topic: str, consumer: kafka.KafkaConsumer) -> None:
-        self.rebalances = 0
         self._topic = topic
         self._consumer = consumer
 
-    def subscribe(self) -> None:
-        self._consumer.subscribe([self._topic], listener=self)
-
-    # These two run on the thread that heartbeats, so they only count.
-    def on_partitions_revoked(self, _: object) -> None:
-        self.rebalances += 1
-
-    on_partitions_assigned = on_partitions_revoked
+    def subscribe(self, listener: RebalanceListener) -> None:
+        self._consumer.subscribe([self._topic], listener=_Listener(listener))
 
     def assign(self, offsets: Mapping[int, int]) -> None:
         self._consumer.assign(self._places(offsets))
@@ -246,7 +251,7 @@ class KafkaPythonProducer:
         deliveries: list[Any] = []
         self._unconfirmed.append((topic, deliveries))
         with translate_errors(f"publish to {topic}"):
-            # Once here, so that a missing topic is not waited for by every record.
+            # Look the topic up once, or every record would wait for a missing topic.
             self._producer.partitions_for(topic)
             # This client refuses null headers, and a record with neither key nor value.
             deliveries.extend(

@@ -1,4 +1,4 @@
-"""The traffic that a refit reads."""
+"""A topic's recent traffic, as a source of events."""
 
 import time
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from ringfence_schemas.sources import RecordSource
 
 
 def topic_window(client: Client, topic: str, length: timedelta) -> RecordSource:
-    """It is read outside the workers' group, so it moves none of their offsets."""
+    """The topic is read outside the workers' group, so their offsets do not move."""
     if topic not in client.topics():
         return RecordSource(topic, lambda: iter(()), f". The topic {topic} does not exist")
-    # With no upper end: a producer's clock may run ahead of this one.
+    # The window has no upper end, since a producer's clock may run ahead of this one.
     since = max(int(1000 * (time.time() - length.total_seconds())), 0)
     remark = f". That is in the last {length.total_seconds() / 3600:.3g} hours of {topic}"
     return RecordSource(topic, lambda: read_topic(client, topic, since), remark)

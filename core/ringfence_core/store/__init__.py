@@ -1,5 +1,1 @@
-"""Model versions, on disk or in object storage."""
-
-from ringfence_core.store.models import ModelStore
-
-__all__ = ["ModelStore"]
+"""The store: model versions and JSON documents, in a folder or in object storage."""

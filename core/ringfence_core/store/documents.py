@@ -1,14 +1,14 @@
 """The store's JSON documents. Each carries the version of its format."""
 
-from datetime import datetime
+import uuid
+from datetime import UTC, datetime
 from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from ringfence_core.detector.blueprint import Blueprint
-from ringfence_core.store.files import StoreError
-from ringfence_schemas.messages import Verdict
+from ringfence_core.store.files import Files, StoreError
 
 FORMAT = 1
 SOUNDNESS = "soundness"
@@ -72,10 +72,6 @@ class Refit(Document):
     cause: str = ""
 
 
-class Verdicts(Document):
-    verdicts: list[Verdict]
-
-
 AnyDocument = TypeVar("AnyDocument", bound=Document)
 
 
@@ -89,3 +85,20 @@ def parse(content: bytes, kind: type[AnyDocument], name: str) -> AnyDocument:
         return msgspec.json.decode(content, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise StoreError(f"{name} is damaged: {error}") from error
+
+
+def read(files: Files, path: str, kind: type[AnyDocument]) -> AnyDocument | None:
+    content = files.read(path)
+    return None if content is None else parse(content, kind, path)
+
+
+def read_all(files: Files, folder: str, kind: type[AnyDocument]) -> list[AnyDocument]:
+    """The documents that `append` wrote to a folder, oldest first."""
+    documents = (read(files, f"{folder}/{name}", kind) for name in files.names(folder))
+    return [document for document in documents if document]
+
+
+def append(files: Files, folder: str, document: Document) -> None:
+    """Write a document under a new name, so that concurrent writers never collide."""
+    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:8]}.json"
+    files.write(f"{folder}/{name}", document.encode())

@@ -5,8 +5,6 @@ Nothing is ever edited in place, so a writer that dies, or two at once, break no
 """
 
 import re
-import uuid
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from os import PathLike, fspath
@@ -17,20 +15,19 @@ import safetensors.torch
 from ringfence_core.detector.model import Model
 from ringfence_core.store.documents import (
     SOUNDNESS,
-    AnyDocument,
-    Document,
     Manifest,
     Pointer,
     Promoter,
     Refit,
     Training,
-    Verdicts,
+    append,
     parse,
+    read,
+    read_all,
 )
 from ringfence_core.store.files import Files, StoreError
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.messages import Verdict
 
 POINTER = "current.json"
 LAST_REFIT = "last-refit.json"
@@ -69,7 +66,7 @@ class ModelStore:
                 raise StoreError(f"{version} can never serve: {check.finding}")
         pointer = Pointer(version, datetime.now(UTC), by)
         # The history first, so that no version serves without pruning knowing of it.
-        self._append("history", pointer)
+        append(self._files, "history", pointer)
         self._files.write(POINTER, pointer.encode())
 
     def remove(self, version: str) -> None:
@@ -77,7 +74,7 @@ class ModelStore:
         self._files.remove(f"versions/{version}")
 
     def pointer(self) -> Pointer | None:
-        return self._read(POINTER, Pointer)
+        return read(self._files, POINTER, Pointer)
 
     def current(self) -> str | None:
         pointer = self.pointer()
@@ -90,7 +87,7 @@ class ModelStore:
 
     def history(self) -> list[Pointer]:
         """Every promotion, oldest first."""
-        return self._read_all("history", Pointer)
+        return read_all(self._files, "history", Pointer)
 
     def versions(self) -> list[str]:
         """Every version's name, also of those that a dead trainer left unfinished."""
@@ -122,16 +119,8 @@ class ModelStore:
             return None
         return safetensors.numpy.load(self._checked(version, manifest, REFERENCE))["rows"]
 
-    def verdicts(self) -> list[Verdict]:
-        """Every verdict kept, oldest file first."""
-        return [each for file in self._read_all("verdicts", Verdicts) for each in file.verdicts]
-
-    def add_verdicts(self, verdicts: Sequence[Verdict]) -> None:
-        if verdicts:
-            self._append("verdicts", Verdicts(list(verdicts)))
-
     def last_refit(self) -> Refit | None:
-        return self._read(LAST_REFIT, Refit)
+        return read(self._files, LAST_REFIT, Refit)
 
     def record_refit(self, refit: Refit) -> None:
         self._files.write(LAST_REFIT, refit.encode())
@@ -144,18 +133,6 @@ class ModelStore:
         if sha256(content).hexdigest() != manifest.checksums[name]:
             raise StoreError(f"{path} is damaged: its checksum does not match")
         return content
-
-    def _read(self, path: str, kind: type[AnyDocument]) -> AnyDocument | None:
-        content = self._files.read(path)
-        return None if content is None else parse(content, kind, path)
-
-    def _read_all(self, folder: str, kind: type[AnyDocument]) -> list[AnyDocument]:
-        documents = (self._read(f"{folder}/{name}", kind) for name in self._files.names(folder))
-        return [document for document in documents if document]
-
-    def _append(self, folder: str, document: Document) -> None:
-        name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:8]}.json"
-        self._files.write(f"{folder}/{name}", document.encode())
 
 
 def _short_checksum(content: bytes) -> str:

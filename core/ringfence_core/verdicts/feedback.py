@@ -1,14 +1,15 @@
-"""Reading verdicts and alerts from their topics."""
+"""Reads verdicts and alerts from their topics."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 import structlog
 
-from ringfence_core.kafka import Client
+from ringfence_core.kafka import Client, connect
 from ringfence_core.kafka.reading import read_topic
+from ringfence_core.settings import Settings
 from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record
@@ -24,6 +25,10 @@ class Feedback:
     client: Client
     feedback_topic: str
     anomalies_topic: str
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(connect(settings.connection), settings.feedback_topic, settings.anomalies_topic)
 
     def collect(self, ledger: VerdictLedger) -> None:
         """Add the topic's verdicts, with the features of the alerts that they refer to."""

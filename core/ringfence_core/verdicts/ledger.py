@@ -1,4 +1,4 @@
-"""Analysts' verdicts, and the events that they refer to."""
+"""The verdicts that stand, each with examples of the events that it is about."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,18 +13,17 @@ from ringfence_schemas.messages import Alert, Label, Verdict, alert_subject, ent
 from ringfence_schemas.producer import encode_event
 from ringfence_schemas.records import Record, Records
 
-EXAMPLES = 5
-"""The most events that are kept for a verdict on an entity."""
-MOST_CASES = 20_000
+EXAMPLES_PER_VERDICT = 5
+MAX_EXAMPLE_ROWS = 20_000
 
 
 class VerdictLedger:
-    """The latest verdict on each subject."""
+    """Holds the latest verdict on each subject. A subject is an entity, an alert or a period."""
 
-    def __init__(self, kept: Iterable[Verdict] = ()) -> None:
+    def __init__(self, stored: Iterable[Verdict] = ()) -> None:
         self._verdicts: dict[str, Verdict] = {}
-        self.add(kept)
-        self._kept = dict(self._verdicts)
+        self.add(stored)
+        self._stored = dict(self._verdicts)
 
     def __iter__(self) -> Iterator[Verdict]:
         return iter(self._verdicts.values())
@@ -39,21 +38,21 @@ class VerdictLedger:
                 )
 
     def changes(self) -> list[Verdict]:
-        """What is new since the verdicts that were kept."""
-        return [v for subject, v in self._verdicts.items() if v != self._kept.get(subject)]
+        """The verdicts that are new or have changed since they were read from the store."""
+        return [v for subject, v in self._verdicts.items() if v != self._stored.get(subject)]
 
     def lacking_examples(self) -> list[Verdict]:
         return [v for v in self if not v.period and not v.examples]
 
     def attach_examples_from_alerts(self, alerts: Iterable[Alert]) -> None:
-        """A flagged event shows better than any other what an entity was judged for."""
+        """Take examples from alerts, which best show what an entity was judged for."""
         found: dict[str, list[Alert]] = {v.subject: [] for v in self.lacking_examples()}
         for alert in alerts if found else ():
             subjects = [alert_subject(alert.alert_id)]
             if not alert.replay:
                 subjects.append(entity_subject(alert.entity))
             for subject in found.keys() & subjects:
-                found[subject] = [*found[subject], alert][-EXAMPLES:]
+                found[subject] = [*found[subject], alert][-EXAMPLES_PER_VERDICT:]
         for subject, matches in found.items():
             if matches:
                 examples = list({alert.alert_id: alert.features for alert in matches}.values())
@@ -62,7 +61,7 @@ class VerdictLedger:
     def attach_examples_from_events(
         self, batches: Iterable[Batch], layout: Layout
     ) -> Iterator[Batch]:
-        """Passes the batches on, and keeps the last events of entities that had no example."""
+        """Yield the batches, and take an entity's last events as examples if it has none."""
         wanted = {str(v.entity) for v in self.lacking_examples() if not v.alert_id}
         for batch in batches:
             for index, entity in enumerate(map(str, batch.entities) if wanted else ()):
@@ -70,14 +69,16 @@ class VerdictLedger:
                     subject = entity_subject(entity)
                     example = as_features(batch.features[index], layout)
                     examples = [*self._verdicts[subject].examples, example]
-                    self._amend(subject, examples=examples[-EXAMPLES:])
+                    self._amend(subject, examples=examples[-EXAMPLES_PER_VERDICT:])
             yield batch
 
-    def cases(self, label: Label, layout: Layout) -> Matrix:
-        """The newest examples with that label which a model of that layout can read."""
+    def examples(self, label: Label, layout: Layout) -> Matrix:
+        """The newest examples of a label, as rows in this layout."""
         verdicts = sorted(self._standing(label), key=lambda verdict: verdict.ts or 0)
         examples = [example for verdict in verdicts for example in verdict.examples]
-        records = (Record(0, 0, 0, None, encode_event(e), None) for e in examples[-MOST_CASES:])
+        records = (
+            Record(0, 0, 0, None, encode_event(e), None) for e in examples[-MAX_EXAMPLE_ROWS:]
+        )
         return Decoder().decode(Records.of("verdicts", records), layout).features
 
     def exclusions(self) -> "Exclusions":
@@ -99,7 +100,7 @@ class VerdictLedger:
 
 @dataclass(frozen=True)
 class Exclusions:
-    """What a refit must not take for normal."""
+    """The entities and periods that a refit must not learn as normal."""
 
     entities: set[str]
     incidents: list[tuple[int, int]]
@@ -115,5 +116,5 @@ class Exclusions:
 
 
 def _precedence(verdict: Verdict) -> tuple[int, int]:
-    """The same verdict is kept again once its examples have been found."""
+    """A verdict is stored again once its examples are found, and that copy wins."""
     return verdict.ts or 0, len(verdict.examples)

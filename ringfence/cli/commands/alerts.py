@@ -10,9 +10,9 @@ import msgspec
 from ringfence.alert_groups import Case, Cases
 from ringfence.cli.csv_output import write_rows
 from ringfence.display import clock, describe, describe_reason, marks, print_table
-from ringfence.topics import feedback_of
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.settings import Settings
+from ringfence_core.verdicts.feedback import Feedback
 from ringfence_schemas.messages import Alert
 
 TAIL_SECONDS = 24 * 3600
@@ -56,7 +56,7 @@ def run(
     if follow is None:
         follow = format == "text" and until is None
     follow = follow and not cases
-    feedback = feedback_of(settings)
+    feedback = Feedback.of(settings)
     if follow:
         # A tail may be started before the first worker.
         ensure_topics(feedback.client, [settings.anomalies_topic])

@@ -7,9 +7,9 @@ import msgspec
 from ringfence.cli.file_scoring import load_model
 from ringfence.display import describe, describe_reason, print_table
 from ringfence.files.json_lines import read_events
-from ringfence.topics import feedback_of
 from ringfence_core.scoring import score_records
 from ringfence_core.settings import Settings
+from ringfence_core.verdicts.feedback import Feedback
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record, Records
@@ -19,7 +19,7 @@ TOLERANCE = 1e-3
 
 
 def run(settings: Settings, alert_id: str, file: Path | None) -> None:
-    alerts = _exported(file) if file else feedback_of(settings).alerts()
+    alerts = _exported(file) if file else Feedback.of(settings).alerts()
     alert = next((each for each in alerts if each.alert_id == alert_id), None)
     if alert is None:
         raise RingfenceError(f"{file or settings.anomalies_topic} has no alert {alert_id!r}")

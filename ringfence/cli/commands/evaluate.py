@@ -10,7 +10,7 @@ from ringfence.evaluation import baselines as classical_detectors
 from ringfence.files import Columns, EventFile, open_file
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout

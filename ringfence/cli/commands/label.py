@@ -8,12 +8,13 @@ from ringfence.display import printable
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import read_ban_list
 from ringfence.files.table import Table
-from ringfence.topics import feedback_of
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
+from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Label, Verdict
 from ringfence_schemas.records import Outgoing
@@ -46,7 +47,7 @@ def run(
         _publish(ledger, settings, store)
     # The trainer would copy them there too, but the topic may not keep them until it runs.
     if events or store.current():
-        store.add_verdicts(list(ledger))
+        VerdictStore(settings.store).add(list(ledger))
     print(f"Recorded as {verdict}: {len(list(ledger))}. The next refit heeds them.")
     if unseen := [printable(each.entity) for each in ledger.lacking_examples()]:
         print(f"No events were found yet for {len(unseen)}: {', '.join(unseen[:10])}")
@@ -67,7 +68,7 @@ def _verdicts(
 
 
 def _publish(ledger: VerdictLedger, settings: Settings, store: ModelStore) -> None:
-    feedback = feedback_of(settings)
+    feedback = Feedback.of(settings)
     feedback.attach_examples(ledger)
     if unknown := [each.alert_id for each in ledger.lacking_examples() if each.alert_id]:
         raise RingfenceError(f"{settings.anomalies_topic} has no alert {unknown[0]!r}")

@@ -2,9 +2,9 @@ import msgspec
 
 from ringfence.display import print_table, printable
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
 from ringfence_core.store.files import StoreError
 from ringfence_core.store.lifecycle import prunable, roll_back
+from ringfence_core.store.models import ModelStore
 
 
 def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> None:

@@ -6,7 +6,7 @@ from ringfence.cli.replaying import at_rate, at_speed, replay
 from ringfence.files import Columns, open_file
 from ringfence_core.kafka import connect
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
 
 
 def run(

@@ -7,12 +7,12 @@ import structlog
 from ringfence.files import Columns, open_file
 from ringfence.files.labelled import Labelled
 from ringfence.files.table import Table
-from ringfence.topics import feedback_of
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
-from ringfence_core.store import ModelStore
+from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.feedback import Feedback
 from ringfence_schemas.sources import EventSource, RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
@@ -35,7 +35,7 @@ def run(
     options = Options(preset, shape, seed, settings.alert_rate, device, progress=True)
     # Training from a file needs no broker, but heeds its verdicts if one is named.
     has_broker = not file or "bootstrap_servers" in settings.model_fields_set
-    feedback = feedback_of(settings) if has_broker else None
+    feedback = Feedback.of(settings) if has_broker else None
 
     def run_once() -> None:
         source: EventSource
@@ -51,7 +51,7 @@ def run(
             source = Labelled(events)
         elif isinstance(source, Table) and source.has_labels(source.layout(store.layout())):
             log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
-        print(refit(source, store, options, feedback), flush=True)
+        print(refit(source, settings.store, options, feedback), flush=True)
 
     if settings.train_at is None:
         run_once()

@@ -1,4 +1,4 @@
-"""/metrics, /livez and /readyz."""
+"""Serves /metrics, /livez and /readyz over HTTP."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +16,7 @@ from ringfence_worker.monitoring.metrics import Metrics
 log = structlog.get_logger()
 
 Probe = Callable[[], str | None]
-"""Says what is wrong, if anything."""
+"""Returns a description of what is wrong, or None."""
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def serving(settings: Settings, metrics: Metrics, probes: Mapping[str, Probe]) -
     except OSError as error:
         if settings.model_fields_set & {"metrics_host", "metrics_port"}:
             raise RingfenceError(f"cannot serve metrics on {host}:{port}: {error}") from None
-        # A second worker on the same machine should simply start.
+        # The default port is taken, perhaps by a second worker, so use any free one.
         server = ThreadingHTTPServer((host, 0), Handler)
     log.info("serving metrics", url=f"http://{host}:{server.server_port}/metrics")
     threading.Thread(target=server.serve_forever, args=[0.1], name="endpoint", daemon=True).start()

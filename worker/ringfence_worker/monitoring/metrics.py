@@ -18,7 +18,7 @@ SIZES = (1, 10, 100, 1_000, 10_000, 100_000, 1_000_000)
 
 @dataclass
 class BatchStats:
-    """What became of a batch. It is counted only once the batch is committed."""
+    """A batch's counts. They reach the metrics only once the batch is committed."""
 
     records: int
     events: int = 0
@@ -75,7 +75,7 @@ class Metrics:
             self.dead_letters.labels(cause)
 
     def count(self, stats: BatchStats) -> None:
-        """The log hears of each cause of rejection once."""
+        """Add a batch to the metrics. Each cause of dead letters is also logged, once."""
         self.records.inc(stats.records)
         self.batch_size.observe(stats.events)
         self.alerts.inc(stats.alerts)

@@ -1,12 +1,13 @@
-"""Folds an entity's repeated alerts into a count on its next one.
+"""Folds an entity's repeated alerts into a count on its next alert.
 
-The state lives in a topic, so that it survives restarts and follows partitions between workers.
-It is written only after the alerts are confirmed, so an event that the state has seen needs no
-alert when it is delivered again.
+The state is saved in a topic, so it survives restarts and moves with partitions between workers.
+It is saved only after the alerts are confirmed. So if an event that the state already covers is
+delivered again, it needs no second alert.
 """
 
 import time
 from collections import OrderedDict
+from collections.abc import Iterator, Set
 from datetime import timedelta
 
 import msgspec
@@ -21,11 +22,13 @@ from ringfence_schemas.records import Outgoing
 
 log = structlog.get_logger()
 
-MOST_ENTITIES = 200_000
-LEAST_MEMORY = timedelta(days=1)
+MAX_ENTITIES = 200_000
+MIN_LOOKBACK = timedelta(days=1)
 
 
 class State(Struct, gc=False):
+    """One entity's cooldown. It belongs to the partition of the entity's last flagged event."""
+
     format: int
     group: str
     entity: str
@@ -35,32 +38,45 @@ class State(Struct, gc=False):
     """The partition, offset and row of the last flagged event."""
     seen_ts: int
 
+    @property
+    def partition(self) -> int:
+        return self.seen[0]
+
 
 class Cooldowns:
+    """A partition's state is dropped in a rebalance, and loaded at that partition's next alert."""
+
     def __init__(self, client: Client, settings: Settings, period: timedelta) -> None:
         self._client = client
         self._settings = settings
         self._period = period
+        self._assigned: set[int] = set()
+        self._loaded: set[int] = set()
         self._states: OrderedDict[str, State] = OrderedDict()
-        self._changed: dict[str, State] = {}
-        self._loaded_for: object = None
+        self._unsaved: dict[str, State] = {}
 
-    def fold(self, alerts: list[Alert], assignment: object) -> list[Alert]:
-        """The alerts to publish. The state is read again whenever `assignment` has changed."""
-        if assignment != self._loaded_for:
-            # What is left is of a batch that failed, whose alerts may never have gone out.
-            self._changed.clear()
-            if alerts:
-                self._load()
-                self._loaded_for = assignment
+    def on_assign(self, partitions: Set[int]) -> None:
+        self._assigned |= partitions
+        self._unload(partitions)
+
+    def on_revoke(self, partitions: Set[int]) -> None:
+        self._assigned -= partitions
+        self._unload(partitions)
+
+    def fold(self, alerts: list[Alert]) -> list[Alert]:
+        """Return the alerts to publish, and count the others as repeats."""
+        if needed := {alert.source.partition for alert in alerts} - self._loaded:
+            self._load()
+            self._loaded |= needed | self._assigned
         exempt = not self._settings.cooldown_replays
         return [alert for alert in alerts if (alert.replay and exempt) or self._admit(alert)]
 
-    def changes(self) -> Outgoing:
-        changed, self._changed = self._changed, {}
-        values = list(map(msgspec.msgpack.encode, changed.values()))
+    def take_changes(self) -> Outgoing:
+        """The state to save with the current batch."""
+        unsaved, self._unsaved = self._unsaved, {}
+        values = list(map(msgspec.msgpack.encode, unsaved.values()))
         return Outgoing(
-            self._settings.cooldown_topic, [entity.encode() for entity in changed], values
+            self._settings.cooldown_topic, [entity.encode() for entity in unsaved], values
         )
 
     def _admit(self, alert: Alert) -> bool:
@@ -69,34 +85,43 @@ class Cooldowns:
         before = self._states.get(entity)
         state = State(1, self._settings.group_id, entity, alert.ts, 0, place, alert.ts)
         if before:
-            if before.seen[0] == place[0] and place <= before.seen and alert.ts <= before.seen_ts:
+            if before.partition == place[0] and place <= before.seen and alert.ts <= before.seen_ts:
                 return False
             state.seen_ts = max(alert.ts, before.seen_ts)
-            # In either direction, so that one event from the far future cannot mute an entity.
+            # The distance counts in both directions, so a far-future event cannot mute an entity.
             if abs(alert.ts - before.alerted_ts) < 1000 * self._period.total_seconds():
                 state.alerted_ts, state.folded = before.alerted_ts, before.folded + 1
             alert.repeats = before.folded
-        self._changed[entity] = state
+        self._unsaved[entity] = state
         self._remember(state)
         return not state.folded
 
     def _remember(self, state: State) -> None:
         self._states[state.entity] = state
         self._states.move_to_end(state.entity)
-        if len(self._states) > MOST_ENTITIES:
+        if len(self._states) > MAX_ENTITIES:
             self._states.popitem(last=False)
 
+    def _unload(self, partitions: Set[int]) -> None:
+        self._loaded = (self._loaded & self._assigned) - partitions
+        kept = (pair for pair in self._states.items() if pair[1].partition in self._loaded)
+        self._states = OrderedDict(kept)
+        # Only a failed batch leaves changes unsaved, and its alerts may never have gone out.
+        self._unsaved.clear()
+
     def _load(self) -> None:
-        self._states.clear()
-        since = time.time() - max(2 * self._period, LEAST_MEMORY).total_seconds()
-        for records in read_topic(
-            self._client, self._settings.cooldown_topic, max(int(1000 * since), 0)
-        ):
+        """Other workers' states are read too, since adding partitions moves entities."""
+        current = {e for e, state in self._states.items() if state.partition in self._loaded}
+        for state in self._saved_states():
+            if state.group == self._settings.group_id and state.entity not in current:
+                self._remember(state)
+
+    def _saved_states(self) -> Iterator[State]:
+        since = time.time() - max(2 * self._period, MIN_LOOKBACK).total_seconds()
+        topic = self._settings.cooldown_topic
+        for records in read_topic(self._client, topic, max(int(1000 * since), 0)):
             for value in filter(None, records.values):
                 try:
-                    state = msgspec.msgpack.decode(value, type=State)
+                    yield msgspec.msgpack.decode(value, type=State)
                 except msgspec.DecodeError as error:
                     log.warning("not a cooldown", cause=str(error))
-                    continue
-                if state.group == self._settings.group_id:
-                    self._remember(state)

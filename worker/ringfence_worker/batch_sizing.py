@@ -1,28 +1,28 @@
-"""How many records to take at once, going by what the last ones held."""
+"""Chooses how many records to take at once, from what the last batch held."""
 
 from ringfence_schemas.records import Records
 
 GROWTH = 16
-# A batch is committed as one. It should be large, so that waiting for the broker is little of it.
+# A batch is committed as one. Larger ones wait less for the broker, and take more memory.
 BATCH_EVENTS, BATCH_BYTES = 200_000, 2**26
-# It is scored in parts, which should stay in the CPU's cache.
+# A batch is scored in parts. Larger ones need fewer calls, but fall out of the CPU's cache.
 PART_EVENTS, PART_VALUES = 2**14, 2**21
 
 
-class Pace:
-    """It starts at one record: whatever ended the last session, the next one gets further."""
+class BatchSizer:
+    """Batches start at one record and grow, so a batch that was too large cannot fail twice."""
 
-    def __init__(self, most_records: int) -> None:
+    def __init__(self, max_records: int) -> None:
         self.batch_records = self.part_records = 1
-        self._most_records = most_records
+        self._max_records = max_records
 
-    def follow(self, records: Records, events: int, width: int) -> None:
+    def update(self, records: Records, events: int, width: int) -> None:
         def records_for(wanted: int, found: int) -> int:
             return max(len(records) * wanted // max(found, 1), 1)
 
         self.batch_records = min(
             self.batch_records * GROWTH,
-            self._most_records,
+            self._max_records,
             records_for(BATCH_EVENTS, events),
             records_for(BATCH_BYTES, sum(map(len, filter(None, records.values)))),
         )
