@@ -12,7 +12,7 @@ import ringfence
 from benchmarks.common import arguments, auroc, images, print_header, print_row
 from ringfence.demo.digits import noise
 
-PICTURE = Path(__file__).parents[1] / "docs" / "images" / "batchnorm-autoencoder.png"
+PICTURE = Path(__file__).with_name("batchnorm-autoencoder.png")
 CODE = 32
 
 

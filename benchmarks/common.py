@@ -19,7 +19,7 @@ def arguments(description, *, data=True):
     warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=description)
     if data:
-        parser.add_argument("data", type=Path, help="the folder of docs/detection.md's data")
+        parser.add_argument("data", type=Path, help="the data folder: see benchmarks/README.md")
     return parser
 
 
