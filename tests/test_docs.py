@@ -12,7 +12,7 @@ from ringfence.cli.arguments import build_parser
 from tests.harness import run, until
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "benchmarks/README.md"]
 
 
 def blocks(page, language):
@@ -24,7 +24,7 @@ def commands(block):
     return [shlex.split(line)[1:] for line in lines if line.startswith("ringfence ")]
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "messages.md"])
+@pytest.mark.parametrize("name", ["getting-started.md", "features.md", "messages.md"])
 def test_a_pages_examples_run(name):
     page = ROOT / "docs" / name
     assert blocks(page, "python")
@@ -49,7 +49,7 @@ def test_the_readme_gets_from_a_producer_to_alerts(one_stream):
     until(lambda: "bot-1" in tail.output)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere_and_commands_parse(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / (target or page.name)
