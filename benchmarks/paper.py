@@ -12,7 +12,8 @@ from sklearn.svm import OneClassSVM
 
 from benchmarks.common import arguments, auroc, images, print_header, print_row
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.fitting import Options, fit
+from ringfence_trainer.fitting import Options
+from ringfence_trainer.pipeline import fit
 from ringfence_trainer.recipes.paper import ConvAutoencoder, PaperSVDD, Schedule
 
 DETECTORS = ["OC-SVM", "KDE", "Isolation forest", "Conv. AE", "Soft-boundary", "One-class"]

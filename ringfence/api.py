@@ -20,7 +20,8 @@ from ringfence_schemas.batch import Matrix, as_float32
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
-from ringfence_trainer import fitting
+from ringfence_trainer import pipeline
+from ringfence_trainer.fitting import Options
 
 __all__ = ["Detector", "Scores", "fit", "load"]
 
@@ -88,9 +89,9 @@ def fit(
     else:
         rows = _numbers(rows)
         layout = Layout(rows.shape[1])
-    options = fitting.Options(preset, shape, seed, _checked(alert_rate), choose_device(device))
+    options = Options(preset, shape, seed, _checked(alert_rate), choose_device(device))
     known = None if known_anomalies is None else _matrix(known_anomalies, layout)
-    return Detector(fitting.fit(_matrix(rows, layout), layout, options, known).to(device))
+    return Detector(pipeline.fit(_matrix(rows, layout), layout, options, known).to(device))
 
 
 def load(

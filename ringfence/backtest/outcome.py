@@ -10,6 +10,7 @@ from ringfence.alert_groups import Case, Cases
 from ringfence.evaluation import Numbers
 from ringfence.files import EventFile
 from ringfence_core.detector.model import Model
+from ringfence_core.reservoir import Reservoir
 from ringfence_core.scoring import Scored, score_records
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.decoding import Decoder
@@ -54,7 +55,7 @@ def run_model(
 ) -> Outcome:
     """Events are labelled by `banned`, a set of entities, or else by the file if it can."""
     columns, cases, refused, decoder = [], Cases(), Counter[str](), Decoder()
-    samples = {False: _Reservoir(MAPPED_EVENTS), True: _Reservoir(MAPPED_ALERTS)}
+    samples = {False: Reservoir(MAPPED_EVENTS, seed=0), True: Reservoir(MAPPED_ALERTS, seed=0)}
     for records in events.records(model.layout):
         scored = score_records(model, records, decoder)
         batch, scores, alerts = scored.batch, scored.scores, scored.alerts()
@@ -70,7 +71,7 @@ def run_model(
         raise RingfenceError(f"no event of {events.name} could be scored: {dict(refused)}")
     ts, score, flagged, listed = map(np.concatenate, zip(*columns, strict=True))
     labels = _file_labels(events, model, len(ts)) if banned is None else listed
-    codes = {kind: model.embed(sample.rows) for kind, sample in samples.items()}
+    codes = {kind: model.embed(*sample.columns()) for kind, sample in samples.items()}
     return Outcome(model, ts, score, flagged, labels, cases.ranked(), refused, codes)
 
 
@@ -87,19 +88,3 @@ def _file_labels(events: EventFile, model: Model, count: int) -> Mask | None:
     if len(labels) != count:
         raise RingfenceError("some labelled rows are no valid events: look for overlong ids")
     return labels
-
-
-class _Reservoir:
-    """A fair sample of rows."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._rng = np.random.default_rng(0)
-        self._ranks = np.empty(0)
-
-    def add(self, rows: Matrix) -> None:
-        pool = np.concatenate([self.rows, rows]) if len(self._ranks) else rows
-        ranks = np.append(self._ranks, self._rng.random(len(rows)))
-        kept = np.argsort(ranks)[: self._size]
-        self.rows: Matrix = pool[kept]
-        self._ranks = ranks[kept]

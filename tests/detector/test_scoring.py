@@ -77,7 +77,7 @@ def test_calibration_rises_strictly_between_its_rows_and_past_them(held_out):
     score = calibration([np.linspace(-100, 100, 2001)])
     assert (np.diff(score) > 0).all()
     assert 0 < score[0] < score[-1] < 300
-    assert calibration.rows == len(held_out)
+    assert calibration.size == len(held_out)
 
 
 def test_rows_that_tie_share_the_p_value_of_the_whole_tie():

@@ -38,6 +38,13 @@ def test_a_stored_model_gives_a_recording_the_scores_it_gave():
 
 
 @pytest.mark.usefixtures("release")
+def test_a_stored_model_knows_how_much_calibrated_it():
+    store = ModelStore("models")
+    counts = store.manifest(store.current()).training.rows
+    assert store.load().calibration.size == counts["calibration"]
+
+
+@pytest.mark.usefixtures("release")
 def test_stored_verdicts_reach_a_refit():
     store = ModelStore("models")
     before = store.versions()

@@ -100,7 +100,7 @@ def test_wide_rows_that_are_nearly_all_idle_still_show_an_odd_feature(rng):
 
 
 def test_twenty_rows_train_with_a_warning(rng):
-    with pytest.warns(UserWarning, match="4 calibration rows are too few.*needs 1,000"):
+    with pytest.warns(UserWarning, match="5 calibration rows are too few.*needs 1,000"):
         detector = ringfence.fit(rng.normal(size=(20, 3)))
     assert detector.score([[1e4, 0, 0], [0, 0, 0]]).anomaly.tolist() == [True, False]
 

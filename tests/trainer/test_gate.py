@@ -10,7 +10,7 @@ from ringfence_core.detector.calibration import Calibration
 from ringfence_schemas.batch import Batch, Rejection
 from ringfence_schemas.errors import Cause
 from ringfence_trainer.gate import GateInputs, judge
-from ringfence_trainer.sampling import take_sample
+from ringfence_trainer.sampling import sample_events
 
 
 def batch_of(rows, entities=None, rejections=()):
@@ -19,14 +19,14 @@ def batch_of(rows, entities=None, rejections=()):
 
 
 def sample_of(*batches):
-    return take_sample(batches, batches[0].features.shape[1], 0, lambda b: np.ones(len(b), bool))
+    return sample_events(batches, batches[0].features.shape[1], 0, lambda b: np.ones(len(b), bool))
 
 
 @pytest.fixture
 def trial(detector, rng):
     rows, model = game.players(10_000, rng), detector.model
     sample, stats = sample_of(batch_of(rows))
-    return GateInputs(model, model, model.reference, sample, rows, rows[:0], stats)
+    return GateInputs(model, model, sample, rows, rows[:0], stats)
 
 
 def failures(trial, **changes):
@@ -39,7 +39,9 @@ def test_an_equal_model_passes(trial):
 
 def test_a_wrong_alert_rate_fails(trial):
     (curve,) = trial.candidate.calibration.curves
-    jumpy = replace(trial.candidate, calibration=Calibration([replace(curve, raw=curve.raw - 2)]))
+    jumpy = replace(
+        trial.candidate, calibration=Calibration([replace(curve, raw=curve.raw - 2)], 5000)
+    )
     assert failures(trial, candidate=jumpy) == ["alert rate"]
 
 
@@ -80,7 +82,7 @@ def test_ten_times_the_traffic_takes_the_same_memory():
                 )
 
         tracemalloc.start()
-        sample, _ = take_sample(traffic(), 32, 0, lambda batch: np.ones(len(batch), bool))
+        sample, _ = sample_events(traffic(), 32, 0, lambda batch: np.ones(len(batch), bool))
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         assert len(sample) == 150_000

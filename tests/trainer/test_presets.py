@@ -10,8 +10,10 @@ from ringfence.demo import digits
 from ringfence_core.detector.blueprint import layer
 from ringfence_schemas.layout import Layout
 from ringfence_trainer import PRESETS
-from ringfence_trainer.fitting import Options, fit
+from ringfence_trainer.fitting import Options
+from ringfence_trainer.pipeline import CALIBRATION_SHARE, fit
 from ringfence_trainer.recipes.paper import PaperSVDD, Schedule
+from ringfence_trainer.sampling import sample_rows
 
 ONES = digits.handwritten_ones()
 ROWS = np.random.default_rng(0).normal(size=(1000, 6)).astype(np.float32)
@@ -19,9 +21,11 @@ ROWS = np.random.default_rng(0).normal(size=(1000, 6)).astype(np.float32)
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_trains_stores_scores_explains_and_embeds(preset, rng):
-    ringfence.fit(ONES[:400], shape=digits.SHAPE, preset=preset).save("models")
+    # On a few hundred rows this preset takes too few steps to learn anything reliably.
+    count = 2000 if preset == "batchnorm-autoencoder" else 400
+    ringfence.fit(ONES[:count], shape=digits.SHAPE, preset=preset).save("models")
     detector = ringfence.load("models")
-    normal, noise = ONES[400:700], digits.noise(20, rng)
+    normal, noise = ONES[2200:], digits.noise(20, rng)
     result = detector.score(noise)
     assert np.median(result.score) > np.quantile(detector.score(normal).score, 0.9)
     assert (result.autoencoder is None) == ("svdd" in preset)
@@ -54,7 +58,7 @@ def test_nu_bounds_the_share_outside_the_sphere(nu, rng):
     detector = fit(ROWS, Layout(6), Options(recipe=PaperSVDD(None, "soft-boundary", nu)))
     fresh = rng.normal(size=(5000, 6)).astype(np.float32)
     assert (detector.score(fresh).svdd > 0).mean() == pytest.approx(nu, rel=0.4)
-    trained_on = np.random.default_rng(0).permutation(ROWS)[200:]
+    trained_on = sample_rows(ROWS, seed=0).split(CALIBRATION_SHARE)[-1].features
     assert nu - 0.01 < (detector.score(trained_on).svdd > 1e-6).mean() <= nu
 
 

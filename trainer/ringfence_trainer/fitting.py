@@ -1,7 +1,6 @@
-"""Rows -> a calibrated model."""
+"""Fits the networks to training rows, and calibrates their scores on held-out rows."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,19 +15,15 @@ from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.model import Model
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
-from ringfence_schemas.batch import Mask, Matrix, mostly_missing
+from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.known_anomalies import classifier_layers, lookalikes, train_classifier
+from ringfence_trainer.known_anomalies import classifier_layers, train_classifier
 from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
-from ringfence_trainer.soundness import unsoundness
 
 MIN_ROWS = 20
-HELD_OUT_SHARE = 0.2
-# Rows past this many help calibration more than training.
-MAX_TRAINING_ROWS = 100_000
 REFERENCE_ROWS, REFERENCE_VALUES = 20_000, 2**21
 
 
@@ -48,29 +43,10 @@ class Options:
     """The preset's recipe at other settings, such as a shorter schedule."""
 
 
-def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = None) -> Model:
-    """Train on most of the rows and calibrate on the others. An unsound model is refused."""
-    known = rows[:0] if known is None else known[~mostly_missing(known)]
-    rows = np.random.default_rng(options.seed).permutation(rows[usable(rows)])
-    rows = rows[~lookalikes(rows, known, options.seed)]
-    held_out = max(round(HELD_OUT_SHARE * len(rows)), len(rows) - MAX_TRAINING_ROWS)
-    model = fit_split(rows[held_out:], rows[:held_out], layout, options, known)
-    if fault := unsoundness(model.networks, rows):
-        raise RingfenceError(fault)
-    if shortfall := model.calibration.shortfall(options.alert_rate):
-        warnings.warn(shortfall, stacklevel=3)
-    return model
-
-
-def usable(rows: Matrix) -> Mask:
-    """Rows that hold infinity would be learned from and calibrated on as if they were normal."""
-    return np.asarray(~mostly_missing(rows) & ~np.isinf(rows).any(axis=1))
-
-
-def fit_split(
+def fit_model(
     training: Matrix, held_out: Matrix, layout: Layout, options: Options, known: Matrix
 ) -> Model:
-    """All rows are in random order."""
+    """The rows must be in random order."""
     _check_enough(training, held_out)
     preset, device, loop = (
         options.preset or "default",

@@ -25,8 +25,6 @@ class GateInputs:
 
     candidate: Model
     current: Model | None
-    reference: Matrix | None
-    """The current model's sample of normal rows, in its own layout."""
     sample: Sample
     unseen: Matrix
     """Rows that the candidate was neither trained nor calibrated on."""
@@ -52,14 +50,14 @@ def judge(trial: GateInputs) -> list[Check]:
         return [*checks, Check("features", False, f"its {widths} of the current model")]
     newest = rows[np.argsort(trial.sample.ts, kind="stable")[-NEWEST_ROWS:]]
     checks.append(_no_stuck_feature(trial, trial.current, newest))
-    if trial.reference is not None:
-        checks.append(_not_noise(trial.reference, rows))
+    if trial.current.reference is not None:
+        checks.append(_not_noise(trial.current.reference, rows))
     return [*checks, _alert_rate(trial, trial.current), _recall(trial, trial.current)]
 
 
 def _enough_data(candidate: Model, current: Model) -> Check:
-    rows = candidate.calibration.rows
-    needed = min(math.ceil(1 / candidate.alert_rate), current.calibration.rows // 2)
+    rows = candidate.calibration.size
+    needed = min(math.ceil(1 / candidate.alert_rate), current.calibration.size // 2)
     return Check("enough data", rows >= needed, f"{rows:,} calibration rows, of {needed:,} needed")
 
 

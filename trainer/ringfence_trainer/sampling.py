@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ringfence_schemas.batch import Batch, Mask, Matrix
+from ringfence_core.reservoir import Column, Reservoir
+from ringfence_schemas.batch import Batch, Mask, Matrix, mostly_missing
 from ringfence_schemas.messages import Identifier
-from ringfence_trainer.fitting import usable
 
 NEWEST_RECORDS = 1000
 MAX_ROWS = 150_000
@@ -31,8 +31,6 @@ class Sample:
     entities: Integers
     """As `entity_codes` gives them."""
     ts: Integers
-    ranks: NDArray[np.float64]
-    """Random. Each cut keeps the lowest, which makes a sample of samples a fair one."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -41,13 +39,13 @@ class Sample:
         return Sample(*(column[rows] for column in vars(self).values()))
 
     def split(self, *shares: float) -> list["Sample"]:
-        """Parts of these shares, and the rest. An entity is in the same part every night."""
-        if len(np.unique(self.entities)) < FEW_ENTITIES:
-            places = np.arange(len(self)) / max(len(self), 1)
-        else:
-            # CRCs of similar ids are related. Multiplying by the golden ratio scatters them.
-            places = self.entities.astype(np.float64) * 0.6180339887498949 % 1
-        part = np.searchsorted(np.cumsum(shares), places, side="right")
+        """Parts with these shares of the entities, and the rest. Entities seldom change parts."""
+        # CRCs of similar ids are related. Multiplying by the golden ratio scatters them.
+        entities, places = np.unique(self.entities * 0.6180339887498949 % 1, return_inverse=True)
+        count = len(entities)
+        if count < FEW_ENTITIES:
+            places, count = np.arange(len(self)), len(self)
+        part = np.searchsorted(np.cumsum(shares) * count, places, side="right")
         return [self[part == index] for index in range(len(shares) + 1)]
 
 
@@ -82,35 +80,44 @@ def entity_codes(entities: Sequence[Identifier]) -> Integers:
     return np.array([zlib.crc32(str(entity).encode()) for entity in entities], np.int64)
 
 
-def take_sample(
+def sample_events(
     batches: Iterable[Batch], width: int, seed: int, allow: Callable[[Batch], Mask]
 ) -> tuple[Sample, ReadStats]:
-    rng = np.random.default_rng(seed)
-    size = min(MAX_ROWS, MAX_VALUES // width)
-    stats = ReadStats()
-    nothing = np.empty(0, np.int64)
-    parts = [Sample(np.empty((0, width), np.float32), nothing, nothing, np.empty(0))]
-    waiting = 0
+    stats, sampler = ReadStats(), _Sampler(width, seed)
     for batch in batches:
         allowed = allow(batch)
         stats.add(batch, allowed)
-        ts, ranks = np.array(batch.ts, np.int64), rng.random(len(batch))
-        part = Sample(batch.features, entity_codes(batch.entities), ts, ranks)
-        parts.append(part[allowed & usable(batch.features)])
-        waiting += len(batch)
-        if waiting > size // 2:
-            parts, waiting = [_thin(parts, size)], 0
-    return _thin(parts, size), stats
+        ts = np.array(batch.ts, np.int64)
+        sampler.add(Sample(batch.features, entity_codes(batch.entities), ts)[allowed])
+    return sampler.sample(), stats
 
 
-def _thin(parts: list[Sample], size: int) -> Sample:
-    merged = Sample(
-        *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
-    )
-    if not len(merged):
-        return merged
-    by_entity = np.lexsort([merged.ranks, merged.entities])
-    _, first, counts = np.unique(merged.entities[by_entity], return_index=True, return_counts=True)
-    place_in_entity = np.arange(len(merged)) - np.repeat(first, counts)
-    kept = by_entity[place_in_entity < ENTITY_CAP * np.quantile(counts, 0.9, method="lower")]
-    return merged[kept[np.argsort(merged.ranks[kept])[:size]]]
+def sample_rows(rows: Matrix, seed: int) -> Sample:
+    """Sample rows that have no entities or times. Each row counts as an entity of its own."""
+    sampler = _Sampler(rows.shape[1], seed)
+    entities = np.random.default_rng(seed).integers(2**32, size=len(rows))
+    sampler.add(Sample(rows, entities, np.zeros(len(rows), np.int64)))
+    return sampler.sample()
+
+
+class _Sampler:
+    def __init__(self, width: int, seed: int) -> None:
+        self._reservoir = Reservoir(min(MAX_ROWS, MAX_VALUES // width), seed, _within_entity_cap)
+        self.add(Sample(np.empty((0, width), np.float32), *np.empty((2, 0), np.int64)))
+
+    def add(self, part: Sample) -> None:
+        # A row that holds infinity would be learned as normal, and would raise the threshold.
+        usable = ~mostly_missing(part.features) & ~np.isinf(part.features).any(axis=1)
+        self._reservoir.add(*vars(part[usable]).values())
+
+    def sample(self) -> Sample:
+        return Sample(*self._reservoir.columns())
+
+
+def _within_entity_cap(columns: Sequence[Column]) -> Mask:
+    entities = Sample(*columns).entities
+    order = np.argsort(entities, kind="stable")
+    _, first, counts = np.unique(entities[order], return_index=True, return_counts=True)
+    rank_in_entity = np.empty(len(entities), np.int64)
+    rank_in_entity[order] = np.arange(len(entities)) - np.repeat(first, counts)
+    return rank_in_entity < ENTITY_CAP * int(np.quantile(counts, 0.9, method="lower"))

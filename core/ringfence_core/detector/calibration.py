@@ -73,14 +73,16 @@ class Calibration:
     """
 
     curves: list[Curve]
+    size: int
+    """How many rows were held out to fit the curves."""
 
     @classmethod
     def fit(cls, held_out: Sequence[Vector]) -> Self:
         """The first channel is the networks' combined score."""
         curves = [Curve.fit(held_out[0], LONGEST_TAIL), *map(Curve.fit, held_out[1:])]
         if len(curves) > 1:
-            curves.append(Curve.fit(_union(cls(curves).by_channel(held_out))))
-        return cls(curves)
+            curves.append(Curve.fit(_union(cls(curves, 0).by_channel(held_out))))
+        return cls(curves, len(held_out[0]))
 
     def __call__(self, channels: Sequence[Array]) -> Array:
         scores = self.by_channel(channels)
@@ -92,20 +94,15 @@ class Calibration:
     def on(self, device: torch.device) -> "Calibration":
         """The same, for tensors on that device."""
         knots = (torch.tensor(np.stack([c.raw, c.score]), device=device) for c in self.curves)
-        return Calibration([Curve(*pair) for pair in knots])
-
-    @property
-    def rows(self) -> int:
-        """How many rows were held out. The lowest of them has the p-value rows / (rows + 1)."""
-        return round(1 / math.expm1(self.curves[0].score[0] * math.log(10)))
+        return Calibration([Curve(*pair) for pair in knots], self.size)
 
     def shortfall(self, alert_rate: float) -> str | None:
         """A plain warning if the rows were too few to place that rate's threshold."""
         needed = math.ceil(1 / alert_rate)
-        if self.rows + 1 >= needed:
+        if self.size + 1 >= needed:
             return None
         return (
-            f"{self.rows:,} calibration rows are too few for an alert rate of {alert_rate:g},"
+            f"{self.size:,} calibration rows are too few for an alert rate of {alert_rate:g},"
             f" which needs {needed:,}: the threshold is an estimate beyond them"
         )
 

@@ -121,7 +121,12 @@ class Model:
 
     @classmethod
     def restore(
-        cls, blueprint: Blueprint, tensors: Mapping[str, Tensor], alert_rate: float, version: str
+        cls,
+        blueprint: Blueprint,
+        tensors: Mapping[str, Tensor],
+        calibration_size: int,
+        alert_rate: float,
+        version: str,
     ) -> Self:
         state = dict(tensors)
 
@@ -129,7 +134,9 @@ class Model:
             names = sorted(name for name in state if name.startswith(prefix))
             return {name.removeprefix(prefix): state.pop(name).numpy() for name in names}
 
-        calibration = Calibration([Curve(*knots) for knots in take("calibration.").values()])
+        calibration = Calibration(
+            [Curve(*knots) for knots in take("calibration.").values()], calibration_size
+        )
         profile = Profile(**take("profile."))
         networks = Networks(blueprint)
         networks.load_state_dict(state)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from ringfence_core.detector.blueprint import Blueprint
 from ringfence_core.store.files import Files, StoreError
 
-FORMAT = 1
+FORMAT = 2
 SOUNDNESS = "soundness"
 """The one check of the gate that a promotion by hand cannot overrule."""
 
@@ -56,6 +56,7 @@ class Manifest(Document):
     checksums: dict[str, str]
     """The SHA-256 of each other file of the version."""
     blueprint: Blueprint
+    calibration_size: int = 0
 
 
 class Pointer(Document):

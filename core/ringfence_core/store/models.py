@@ -26,6 +26,7 @@ from ringfence_core.store.documents import (
     read_all,
 )
 from ringfence_core.store.files import Files, StoreError
+from ringfence_core.store.migrations import migrate
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.layout import Layout
 
@@ -49,7 +50,9 @@ class ModelStore:
             contents[REFERENCE] = safetensors.numpy.save({"rows": model.reference})
         checksums = {name: sha256(content).hexdigest() for name, content in contents.items()}
         now = datetime.now(UTC)
-        manifest = Manifest(now, training, model.alert_rate, checksums, model.blueprint)
+        manifest = Manifest(
+            now, training, model.alert_rate, checksums, model.blueprint, model.calibration.size
+        )
         # Written last: until it is there, the version does not exist.
         contents[MANIFEST] = manifest.encode()
         version = f"{now:%Y%m%d-%H%M%S}-{_short_checksum(contents[MANIFEST])}"
@@ -110,7 +113,10 @@ class ModelStore:
             raise StoreError(f"{self.name} holds no model yet: run `ringfence train [--from FILE]`")
         manifest = self.manifest(version)
         tensors = safetensors.torch.load(self._checked(version, manifest, WEIGHTS))
-        return Model.restore(manifest.blueprint, tensors, manifest.alert_rate, version)
+        migrate(manifest, tensors)
+        return Model.restore(
+            manifest.blueprint, tensors, manifest.calibration_size, manifest.alert_rate, version
+        )
 
     def reference(self, version: str) -> Matrix | None:
         """A version's sample of normal rows. Only the trainer has a use for it."""

@@ -14,7 +14,8 @@ from ringfence_core.store.models import ModelStore
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.fitting import Options, fit
+from ringfence_trainer.fitting import Options
+from ringfence_trainer.pipeline import fit
 
 HEADER = ["DETECTOR", "AUROC", "AVERAGE PRECISION", "PRECISION", "RECALL", "FALSE ALERTS"]
 
