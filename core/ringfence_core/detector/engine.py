@@ -1,26 +1,26 @@
-"""A fitted model, made ready to score on one device."""
+"""Runs a fitted model's networks and calibration on one device."""
 
 import copy
-from functools import partial
-from itertools import chain
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ringfence_core.detector.calibration import Array, Calibration
-from ringfence_core.detector.inference import Network, outputs_of, run_in_slices
-from ringfence_core.detector.matmul import product
+from ringfence_core.detector.inference import Network, run_in_slices, run_on_device
+from ringfence_core.detector.matmul import matmul
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.batch import Matrix
 
 
 class Engine:
+    """Holds its own copy of the networks, which is for inference only."""
+
     def __init__(self, networks: Networks, calibration: Calibration, device: torch.device) -> None:
         self.device = device
         self.networks = copy.deepcopy(networks).to(device).requires_grad_(False)
-        self.networks.apply(_freeze)
-        # A CPU calibrates quicker in numpy, and Apple's GPUs have no float64.
+        _replace_linear_layers(self.networks)
+        # On a CPU numpy calibrates faster than torch, and Apple's GPUs have no float64.
         self._calibrates_on_device = device.type == "cuda"
         self._calibration = calibration.on(device) if self._calibrates_on_device else calibration
 
@@ -28,11 +28,11 @@ class Engine:
         return run_in_slices(network, rows, self.device)
 
     def score(self, rows: Matrix) -> Array:
-        """The columns of `Networks.forward`, with the calibrated score in the first."""
+        """Return the columns of `Networks.forward`, with the calibrated score in the first."""
         if not self._calibrates_on_device:
             return self._calibrated(self.run(self.networks.forward, rows).astype(np.float64))
         with torch.inference_mode():
-            outputs = outputs_of(self.networks.forward, rows, self.device)
+            outputs = run_on_device(self.networks.forward, rows, self.device)
             return self._calibrated(outputs.double()).cpu().numpy()
 
     def _calibrated(self, outputs: Array) -> Array:
@@ -40,13 +40,22 @@ class Engine:
         return outputs
 
 
-def _freeze(module: nn.Module) -> None:
-    """Work out once what torch would in every call, which is a third of one row's time.
+class InferenceLinear(nn.Module):
+    """A trained `nn.Linear` that multiplies through `matmul`, so large batches can use oneDNN."""
 
-    The module must not change after this.
-    """
-    # torch finds a weight or a layer only after Python's own look-up has failed.
-    own = module.named_parameters(recurse=False), module.named_buffers(recurse=False)
-    vars(module).update(chain(*own, module.named_children()))
-    if isinstance(module, nn.Linear):
-        vars(module)["forward"] = partial(product, module.weight.T.contiguous(), module.bias)
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        # Plain tensors suffice, because the engine never trains, moves or saves its copy.
+        self._matrix = linear.weight.detach().T.contiguous()
+        self._bias = None if linear.bias is None else linear.bias.detach()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return matmul(rows, self._matrix, self._bias)
+
+
+def _replace_linear_layers(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, nn.Linear):
+            module.register_module(name, InferenceLinear(child))
+        else:
+            _replace_linear_layers(child)

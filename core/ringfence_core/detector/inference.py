@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ringfence_core.detector.matmul import ROW_GROUP, row_group
+from ringfence_core.detector.matmul import ROW_MULTIPLE, row_multiple
 from ringfence_core.detector.staging import STAGED_VALUES, staging_for
 from ringfence_schemas.batch import Matrix
 
@@ -21,14 +21,14 @@ CPU = torch.device("cpu")
 def run_in_slices(network: Network, rows: Matrix, device: torch.device) -> Matrix:
     """Only the outputs come back from the device, once, at the end."""
     with torch.inference_mode():
-        return outputs_of(network, rows, device).cpu().numpy()
+        return run_on_device(network, rows, device).cpu().numpy()
 
 
-def outputs_of(network: Network, rows: Matrix, device: torch.device) -> Tensor:
+def run_on_device(network: Network, rows: Matrix, device: torch.device) -> Tensor:
     """They stay on the device. Call this in inference mode."""
     most_rows, most_values = CPU_SLICE if device == CPU else GPU_SLICE
-    fitting = max(min(most_rows, most_values // rows.shape[1]), ROW_GROUP)
-    step = fitting - fitting % row_group(fitting)
+    fitting = max(min(most_rows, most_values // rows.shape[1]), ROW_MULTIPLE)
+    step = fitting - fitting % row_multiple(fitting)
     if len(rows) <= step:
         return _run(network, rows, device)
     return torch.cat([_run(network, rows[n : n + step], device) for n in range(0, len(rows), step)])
@@ -38,7 +38,7 @@ def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:
     try:
         return network(_upload(rows, device))[: len(rows)]
     except torch.OutOfMemoryError:
-        if len(rows) <= ROW_GROUP:
+        if len(rows) <= ROW_MULTIPLE:
             raise
     # Outside the handler, whose traceback would keep the failed attempt's memory.
     return torch.cat([_run(network, half, device) for half in np.array_split(rows, 2)])
@@ -47,7 +47,7 @@ def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:
 def _upload(rows: Matrix, device: torch.device) -> Tensor:
     count, width = rows.shape
     # A GPU's kernels change with the batch anyway, and there padding would be one more copy.
-    group = row_group(count) if device == CPU else 1
+    group = row_multiple(count) if device == CPU else 1
     spare = -count % group if count else group
     # torch shares only memory that is contiguous and writable.
     if spare or not rows.flags.carray:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ringfence_core.detector.blueprint import Layer
-from ringfence_core.detector.matmul import product
+from ringfence_core.detector.matmul import matmul
 from ringfence_schemas.errors import RingfenceError
 
 
@@ -40,7 +40,7 @@ class Emphasis(nn.Module):
         self.register_buffer("axes", torch.zeros(width, axes))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return torch.cat([rows, product(self.axes, None, rows)], dim=1)
+        return torch.cat([rows, matmul(rows, self.axes)], dim=1)
 
 
 class Blur(nn.Module):

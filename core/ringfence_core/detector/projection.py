@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ringfence_core.detector.matmul import steady_product
+from ringfence_core.detector.matmul import consistent_matmul
 
 # Where the axes explain a row whole, the rest would be mere rounding.
 EXPLAINED_AT_MOST = 0.999
@@ -73,7 +73,7 @@ class Projection(nn.Module):
         return x - x @ self.axes @ self.axes.T
 
     def _unscaled(self, x: Tensor) -> Tensor:
-        places = steady_product(self.axes, None, x)
+        places = consistent_matmul(x, self.axes)
         rest = squared_length(x).sub_(squared_length(places), alpha=EXPLAINED_AT_MOST)
         places[:, -1] = rest.relu_().sqrt_()
         return places
