@@ -1,4 +1,4 @@
-"""`make gpu` runs these on a GPU. Without one, what a CPU can show is still checked."""
+"""Tests that devices agree. Most need a GPU and are skipped without one: run `make gpu`."""
 
 import numpy as np
 import pytest
@@ -15,18 +15,18 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 def assert_same_alerts(first, second, rate=0.001):
     np.testing.assert_allclose(first.score, second.score, rtol=2e-3, atol=2e-3)
-    clear = np.abs(first.score + np.log10(rate)) > 0.01
-    assert (first.anomaly == second.anomaly)[clear].all()
+    far_from_threshold = np.abs(first.score + np.log10(rate)) > 0.01
+    assert (first.anomaly == second.anomaly)[far_from_threshold].all()
 
 
 def test_out_of_memory_splits_the_batch(rng):
-    def cramped(rows):
+    def network_with_little_memory(rows):
         if len(rows) > 100:
             raise torch.OutOfMemoryError
         return 2 * rows
 
     rows = rng.random((3000, 4), np.float32)
-    np.testing.assert_array_equal(run_in_slices(cramped, rows, CPU), 2 * rows)
+    np.testing.assert_array_equal(run_in_slices(network_with_little_memory, rows, CPU), 2 * rows)
 
 
 def test_calibration_gives_the_same_scores_on_tensors(rng):

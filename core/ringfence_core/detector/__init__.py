@@ -1,6 +1,6 @@
-"""Rows in, scores out. No I/O and no optimiser.
+"""Scores rows with a fitted model. This package does no I/O and no training.
 
-This module stays free of torch, so that settings and `--help` can import it.
+This module does not import torch, so that the settings and `--help` can use it and load quickly.
 """
 
 from typing import Literal

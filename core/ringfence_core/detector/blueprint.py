@@ -1,4 +1,4 @@
-"""A model's structure as data. It is stored with the weights, so recipes are free to change."""
+"""Describes a model's architecture as data, which is stored with its weights."""
 
 from typing import Literal
 
@@ -25,6 +25,8 @@ def layer(kind: str, *arguments: Argument, **options: Argument) -> Layer:
 
 
 class Blueprint(Struct, frozen=True, omit_defaults=True):
+    """A stored model is rebuilt from this, so changing a recipe cannot break older models."""
+
     preset: str
     layout: Layout
     scaling: ScalingName
@@ -32,10 +34,10 @@ class Blueprint(Struct, frozen=True, omit_defaults=True):
     encoder: list[Layer] = []
     decoder: list[Layer] = []
     residual: list[Layer] = []
-    """Applied to the reconstruction's error before it is squared."""
+    """These layers transform the reconstruction error before it is squared."""
     sphere: list[Layer] = []
     """Deep SVDD's network."""
     classifier: list[Layer] = []
-    """Tells known anomalies from normal rows, where there were any to learn from."""
+    """Separates known anomalies from normal rows. It is empty if training had no anomalies."""
     projection: int | None = None
-    """How many numbers the autoencoder and Deep SVDD read, if not the features themselves."""
+    """The width that rows are reduced to for the autoencoder and Deep SVDD, or None."""

@@ -1,4 +1,4 @@
-"""The networks' raw scores -> one raw score."""
+"""Combines the networks' raw scores into one raw score."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class Combination(nn.Module):
-    """A weighted sum of logarithms: a row ranks high when it is strange to both networks."""
+    """A weighted sum of log scores, so a row ranks highest when both networks find it unusual."""
 
     floor: Tensor
     weights: Tensor
@@ -18,8 +18,8 @@ class Combination(nn.Module):
         self.register_buffer("weights", torch.ones(parts))
 
     def fit(self, parts: Tensor, weights: Sequence[float]) -> None:
-        """`parts` has a column of scores of normal rows for each network."""
-        # Near zero, a logarithm would magnify mere rounding.
+        """`parts` holds the scores of normal rows, with one column for each network."""
+        # The floor is added to each score, because a logarithm magnifies rounding errors near zero.
         self.floor = (0.01 * parts.quantile(0.9, dim=0)).clamp(min=1e-6)
         self.weights = parts.new_tensor(weights)
 

@@ -1,3 +1,5 @@
+"""Chooses torch's device and its number of threads."""
+
 import torch
 
 from ringfence_core.detector import DeviceName
@@ -10,12 +12,12 @@ def choose_device(name: DeviceName) -> torch.device:
     if not torch.get_device_module(name).is_available():
         raise RingfenceError(f"the device is set to {name}, but torch finds none: use auto or cpu")
     if name == "cuda":
-        # Convolutions would round to ten bits, and alerts would differ from a CPU's.
+        # TF32 rounds convolutions to a 10-bit mantissa, so alerts would differ from a CPU's.
         torch.backends.cudnn.allow_tf32 = False
         return torch.device(name, torch.cuda.current_device())
     return torch.device(name)
 
 
 def limit_threads(count: int) -> None:
-    """torch would start a thread for each of the host's cores, whatever share a container has."""
+    """By default torch starts a thread for each host core, ignoring a container's CPU limit."""
     torch.set_num_threads(count)

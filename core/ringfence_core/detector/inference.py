@@ -1,4 +1,4 @@
-"""Running a network over a matrix of any height, on any device."""
+"""Runs a network over any number of rows, slice by slice, on any device."""
 
 from collections.abc import Callable
 
@@ -12,23 +12,24 @@ from ringfence_schemas.batch import Matrix
 
 Network = Callable[[Tensor], Tensor]
 
-# The most rows, and values, in a slice. On a CPU its activations should stay in the cache.
-CPU_SLICE = 4096, 2**19
-GPU_SLICE = 2**17, STAGED_VALUES
+# A slice's limits, as (rows, values). Larger slices spread torch's overhead per call over more
+# rows, but their activations overflow the CPU's cache, or take more of the GPU's memory.
+CPU_SLICE_LIMITS = 4096, 2**19
+GPU_SLICE_LIMITS = 2**17, STAGED_VALUES
 CPU = torch.device("cpu")
 
 
 def run_in_slices(network: Network, rows: Matrix, device: torch.device) -> Matrix:
-    """Only the outputs come back from the device, once, at the end."""
+    """Return the network's outputs in host memory. They leave the device in a single copy."""
     with torch.inference_mode():
         return run_on_device(network, rows, device).cpu().numpy()
 
 
 def run_on_device(network: Network, rows: Matrix, device: torch.device) -> Tensor:
-    """They stay on the device. Call this in inference mode."""
-    most_rows, most_values = CPU_SLICE if device == CPU else GPU_SLICE
-    fitting = max(min(most_rows, most_values // rows.shape[1]), ROW_MULTIPLE)
-    step = fitting - fitting % row_multiple(fitting)
+    """Return the network's outputs as a tensor on the device. Call this in inference mode."""
+    max_rows, max_values = CPU_SLICE_LIMITS if device == CPU else GPU_SLICE_LIMITS
+    limit = max(min(max_rows, max_values // rows.shape[1]), ROW_MULTIPLE)
+    step = limit - limit % row_multiple(limit)
     if len(rows) <= step:
         return _run(network, rows, device)
     return torch.cat([_run(network, rows[n : n + step], device) for n in range(0, len(rows), step)])
@@ -40,18 +41,19 @@ def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:
     except torch.OutOfMemoryError:
         if len(rows) <= ROW_MULTIPLE:
             raise
-    # Outside the handler, whose traceback would keep the failed attempt's memory.
+    # Retry outside the `except` block, whose traceback keeps the failed attempt's tensors alive.
     return torch.cat([_run(network, half, device) for half in np.array_split(rows, 2)])
 
 
 def _upload(rows: Matrix, device: torch.device) -> Tensor:
+    """Return the rows as a tensor on the device. Rows of zeros may be appended as padding."""
     count, width = rows.shape
-    # A GPU's kernels change with the batch anyway, and there padding would be one more copy.
-    group = row_multiple(count) if device == CPU else 1
-    spare = -count % group if count else group
-    # torch shares only memory that is contiguous and writable.
-    if spare or not rows.flags.carray:
-        given, rows = rows, np.zeros((count + spare, width), np.float32)
+    # Padding would not make a GPU's rounding consistent, since its kernels vary with batch size.
+    multiple = row_multiple(count) if device == CPU else 1
+    padding = -count % multiple if count else multiple
+    # torch can use an array without copying it only if the array is contiguous and writable.
+    if padding or not rows.flags.carray:
+        given, rows = rows, np.zeros((count + padding, width), np.float32)
         rows[:count] = given
     tensor = torch.from_numpy(rows)
     if device == CPU:

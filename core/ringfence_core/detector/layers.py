@@ -1,4 +1,4 @@
-"""The only layers that a stored model can ask for, so loading one never runs its code."""
+"""The fixed list of layers that a blueprint may name, so loading a model runs no stored code."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,7 +11,7 @@ from ringfence_schemas.errors import RingfenceError
 
 
 class Standardise(nn.Module):
-    """Gives each row mean zero and variance one. A flat row becomes zeros."""
+    """Gives each row mean zero and variance one. A constant row becomes zeros."""
 
     def forward(self, rows: Tensor) -> Tensor:
         return nn.functional.layer_norm(rows, rows.shape[1:], eps=1e-8)
@@ -31,7 +31,7 @@ class Shift(nn.Module):
 
 
 class Emphasis(nn.Module):
-    """Appends a residual's projections on the data's main axes, so that those count again."""
+    """Appends the residual's projections on the principal axes, so errors along them weigh more."""
 
     axes: Tensor
 
@@ -50,7 +50,7 @@ class Blur(nn.Module):
     across: Tensor
 
     def __init__(self, height: int, width: int, sigma: float) -> None:
-        """`sigma` is a share of the image's side."""
+        """`sigma` is the standard deviation, as a fraction of the image's height or width."""
         super().__init__()
         self.register_buffer("down", self._kernel(height, sigma))
         self.register_buffer("across", self._kernel(width, sigma).T.contiguous())
@@ -61,9 +61,9 @@ class Blur(nn.Module):
 
     @staticmethod
     def _kernel(side: int, sigma: float) -> Tensor:
-        places = torch.arange(side) / (sigma * side)
-        weights = (-0.5 * (places[:, None] - places) ** 2).softmax(dim=1)
-        # Products with tiny weights would be denormal, which is slow.
+        positions = torch.arange(side) / (sigma * side)
+        weights = (-0.5 * (positions[:, None] - positions) ** 2).softmax(dim=1)
+        # Tiny weights are zeroed, because they produce denormal floats, which are slow.
         return weights * (weights > 1e-6)
 
 
@@ -90,7 +90,7 @@ KINDS: dict[str, Callable[..., nn.Module]] = {kind.__name__: kind for kind in _C
 
 
 class Chain(nn.Sequential):
-    """Calls its layers directly. For one row, a module's hooks cost as much as its arithmetic."""
+    """An `nn.Sequential` that skips torch's hooks, which cost as much as one row's arithmetic."""
 
     def forward(self, input: Tensor) -> Tensor:
         for layer in self:

@@ -1,4 +1,4 @@
-"""The autoencoder and Deep SVDD. Training and serving both score with these methods."""
+"""The autoencoder and Deep SVDD, with the scoring code that training and serving share."""
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +34,7 @@ class Autoencoder(nn.Module):
 class DeepSVDD(nn.Module):
     centre: Tensor
     radius: Tensor
-    """Zero for the one-class objective."""
+    """The soft boundary's radius. It stays zero under the one-class objective."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
@@ -44,14 +44,15 @@ class DeepSVDD(nn.Module):
         self.register_buffer("radius", torch.zeros(()))
 
     def forward(self, x: Tensor) -> Tensor:
-        """The squared distance from the centre."""
+        """Each row's squared distance from the centre."""
         return squared_length(self.network.forward(x) - self.centre)
 
 
 class Networks(nn.Module):
-    """All of a model that runs on its device.
+    """The parts of a model that run in torch.
 
-    Modules are called through `forward`. For one row, torch's hooks cost as much as the arithmetic.
+    Here and in the recipes, `rows` are in the user's units and `x` is scaled. Submodules are called
+    through `forward` to skip torch's hooks, which cost as much as one row's arithmetic.
     """
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -76,15 +77,15 @@ class Networks(nn.Module):
         return x
 
     def project(self, x: Tensor) -> Tensor:
-        """Scaled rows, as the autoencoder and Deep SVDD read them."""
+        """Turn scaled rows into the input of the autoencoder and Deep SVDD."""
         return self.projection.forward(x) if self.projection else x
 
     def parts(self, rows: Tensor) -> Tensor:
-        """A column of scores from the autoencoder, and one from Deep SVDD, where there is each."""
+        """One column of raw scores for each network present: the autoencoder, then Deep SVDD."""
         return self._parts(self.scaled(rows))
 
     def forward(self, rows: Tensor) -> Tensor:
-        """The columns: the combined raw score, the `parts`, and the classifier's if any."""
+        """The columns are the combined raw score, the `parts`, and any classifier's score."""
         x = self.scaled(rows)
         parts = self._parts(x)
         columns = [self.combination.forward(parts), parts]
@@ -93,36 +94,39 @@ class Networks(nn.Module):
         return torch.cat(columns, dim=1)
 
     def channels(self, outputs: Array) -> list[Array]:
-        """The columns of `forward` that are calibrated."""
+        """Pick the columns to calibrate: the combined score, and any classifier's score."""
         return [outputs[:, 0], outputs[:, -1]] if self.classifier else [outputs[:, 0]]
 
     def embed(self, rows: Tensor) -> Tensor:
-        coder = self.autoencoder.encoder if self.autoencoder else self.svdd and self.svdd.network
-        assert coder, "a model has an autoencoder or a Deep SVDD"
-        return coder.forward(self.project(self.scaled(rows)))
+        encoder = self.autoencoder.encoder if self.autoencoder else self.svdd and self.svdd.network
+        assert encoder, "a model has an autoencoder or a Deep SVDD"
+        return encoder.forward(self.project(self.scaled(rows)))
 
     def blame(self, rows: Tensor) -> Tensor:
-        """Two matrices: each feature's part in the score, and the value expected of it."""
+        """Attribute each row's score to its features.
+
+        The result has shape (rows, 2, features): the contributions, then the expected values.
+        """
         if not self.autoencoder:
             return self.blame_by_slope(self._scorers[0], rows)
         scaling = self.scaling
-        # Reconstructed from values in range, or an extreme one would drag the others along.
-        tame = rows.clamp(scaling.lowest, scaling.highest)
-        normal = self.autoencoder.reconstruct(self.project(self.scaled(tame)))
+        # Clamp first, or one extreme value would distort the reconstruction of the other features.
+        clamped = rows.clamp(scaling.lowest, scaling.highest)
+        normal = self.autoencoder.reconstruct(self.project(self.scaled(clamped)))
         normal = self.projection.invert(normal) if self.projection else normal
         errors = (normal - self.scaled(rows)).square()
         return torch.stack([errors, scaling.in_range(scaling.invert(normal, rows))], dim=1)
 
     def blame_by_slope(self, scorer: nn.Module, rows: Tensor) -> Tensor:
-        """As `blame`: how much of the score each feature's distance from typical accounts for."""
+        """Like `blame`, but a contribution is the gradient times the distance from the median."""
         x, typical = self.scaled(rows), self.scaling.typical.expand_as(rows)
         with torch.inference_mode(False):
-            slopes = torch.func.grad(lambda x: scorer(x).sum())(x.clone())
-        return torch.stack([(slopes * (x - self.scaling(typical))).relu(), typical], dim=1)
+            gradients = torch.func.grad(lambda x: scorer(x).sum())(x.clone())
+        return torch.stack([(gradients * (x - self.scaling(typical))).relu(), typical], dim=1)
 
     def _parts(self, x: Tensor) -> Tensor:
         x = self.project(x)
-        # Transposed, so that each column lies in one piece, and what follows is vectorised.
+        # Stacking and then transposing keeps each column contiguous, so later steps are vectorised.
         parts = torch.stack([scorer.forward(x) for scorer in self._scorers]).t()
-        # An overflow inside a network means an extreme row.
+        # NaN means that a network overflowed, so the row is extreme and gets the highest score.
         return parts.nan_to_num_(nan=FLOAT32_MAX)

@@ -1,4 +1,4 @@
-"""Wide rows -> the few numbers that the networks read of them."""
+"""Reduces wide rows to a few principal components, so that the networks stay small."""
 
 import math
 
@@ -7,22 +7,24 @@ from torch import Tensor, nn
 
 from ringfence_core.detector.matmul import consistent_matmul
 
-# Where the axes explain a row whole, the rest would be mere rounding.
-EXPLAINED_AT_MOST = 0.999
-FILLING_ROUNDS = 4
+# The axes count as explaining at most this fraction of a row's squared length. A value nearer 1
+# shows smaller distances from the axes, but lets rounding errors dominate them.
+MAX_EXPLAINED = 0.999
+# More rounds bring imputed values closer to the axes. Each round costs two matrix products.
+IMPUTATION_ROUNDS = 4
 
 
 class Projection(nn.Module):
-    """A row's place along the main axes of normal rows, and then its distance from those axes.
+    """Outputs a row's coordinates on the principal axes, followed by its distance from those axes.
 
-    Most of a wide row's cost is in the layers that touch every feature. This leaves one of them.
+    Layers that touch every feature dominate a wide row's cost. With a projection there is only one.
     """
 
     axes: Tensor
     gain: Tensor
     shift: Tensor
     scatter: Tensor
-    """How far each feature usually is from the axes, with a random sign."""
+    """Each feature's root mean square residual from the axes, with a random sign."""
 
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
@@ -32,35 +34,39 @@ class Projection(nn.Module):
         self.register_buffer("scatter", torch.zeros(width))
 
     def fit(self, x: Tensor, rows: Tensor) -> None:
-        """`x` is `rows` scaled. Its missing values are filled in place."""
+        """`x` is the scaled form of `rows`. Missing values are imputed in `x`, in place."""
         width, outputs = self.axes.shape
-        # The second time, the axes are free of the medians that stood in for missing values.
+        # The first pass sees medians in place of missing values, and the second sees imputed ones.
         for _ in range(2):
-            # The last axis stays zero, and its column takes the distance.
+            # The last axis stays zero, because the last output is reserved for the distance.
             found = torch.svd_lowrank(x.cpu(), min(outputs - 1, len(x)), niter=4)[2]
             self.axes[:, : found.shape[1]] = found
-            squares = self._off_axes(x).square().where(~rows.isnan(), torch.nan)
+            squares = self._residual(x).square().where(~rows.isnan(), torch.nan)
             self.scatter = (
                 squares.nanmean(dim=0).nan_to_num().sqrt().copysign(torch.randn_like(x[0]))
             )
             self.fill(x, rows)
         spreads, means = torch.std_mean(self._unscaled(x), dim=0)
-        # Outputs are as large as features were, and the distance counts as much as the first axis.
+        # Scale the outputs to the size of a feature, and give the distance the first axis's spread.
         self.gain.fill_(math.sqrt(outputs / width))
         self.gain[-1] *= spreads[0] / spreads[-1].clamp(min=1e-3 * means[-1] + 1e-12)
         self.shift[-1] = -self.gain[-1] * means[-1]
 
     def fill(self, x: Tensor, rows: Tensor) -> None:
-        """Give missing values what the others imply. A median would be far from the axes."""
-        # To pick rows out would stall a GPU, which can afford to fill them all.
+        """Impute the missing values in `x` from each row's other features, in place.
+
+        A median would put the row far from the axes, and so could raise a false alert.
+        """
+        # Selecting the incomplete rows would make a GPU synchronise, so it processes all rows.
         chosen = slice(None) if x.is_cuda else rows.sum(dim=1).isnan().nonzero()[:, 0]
         if not len(part := x[chosen]):
             return
         missing = rows[chosen].isnan()
-        # The more is missing, the more each round falls short.
+        # Rows with more missing values converge more slowly, so they take larger steps.
         steps = missing / (1 - missing.float().mean(dim=1, keepdim=True)).clamp(min=0.5)
-        for _ in range(FILLING_ROUNDS):
-            part = part - steps * self._off_axes(part)
+        for _ in range(IMPUTATION_ROUNDS):
+            part = part - steps * self._residual(part)
+        # Adding the usual residual keeps these rows from lying closer to the axes than others do.
         x[chosen] = part + missing * self.scatter
 
     def forward(self, x: Tensor) -> Tensor:
@@ -69,17 +75,17 @@ class Projection(nn.Module):
     def invert(self, outputs: Tensor) -> Tensor:
         return (outputs / self.gain[0]) @ self.axes.T
 
-    def _off_axes(self, x: Tensor) -> Tensor:
+    def _residual(self, x: Tensor) -> Tensor:
         return x - x @ self.axes @ self.axes.T
 
     def _unscaled(self, x: Tensor) -> Tensor:
-        places = consistent_matmul(x, self.axes)
-        rest = squared_length(x).sub_(squared_length(places), alpha=EXPLAINED_AT_MOST)
-        places[:, -1] = rest.relu_().sqrt_()
-        return places
+        coordinates = consistent_matmul(x, self.axes)
+        squared_distance = squared_length(x).sub_(squared_length(coordinates), alpha=MAX_EXPLAINED)
+        coordinates[:, -1] = squared_distance.relu_().sqrt_()
+        return coordinates
 
 
 def squared_length(rows: Tensor) -> Tensor:
-    # One pass over the rows, where squaring and summing would take two.
+    # The norm takes one pass over the rows. Squaring and then summing would take two.
     length: Tensor = torch.linalg.vector_norm(rows, dim=1)
     return length * length

@@ -1,3 +1,5 @@
+"""Picks the features that best explain each row's score."""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -5,23 +7,23 @@ import numpy as np
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.messages import Feature, Reason
 
-REASONS = 5
+MAX_REASONS = 5
 
 
 def top_reasons(
     features: Sequence[Feature], observed: Matrix, blame: Matrix, expected: Matrix
 ) -> list[list[Reason]]:
-    """For each row, the features with the largest shares of `blame`."""
+    """List each row's features with the largest shares of `blame`, largest first."""
     weights = np.nan_to_num(blame).astype(np.float64)
     shares = weights / weights.sum(axis=1, keepdims=True).clip(min=1e-30)
-    count = min(REASONS, len(features))
+    count = min(MAX_REASONS, len(features))
     top = np.argpartition(-shares, count - 1, axis=1)[:, :count]
     rows = np.arange(len(top))[:, None]
     top = top[rows, np.argsort(-shares[rows, top], axis=1, kind="stable")]
     reasons = list(
         map(
             Reason,
-            [features[place] for place in top.ravel().tolist()],
+            [features[index] for index in top.ravel().tolist()],
             [None if value != value else value for value in observed[rows, top].ravel().tolist()],
             np.nan_to_num(expected[rows, top]).ravel().tolist(),
             shares[rows, top].ravel().tolist(),

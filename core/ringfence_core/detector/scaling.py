@@ -1,4 +1,4 @@
-"""Rows in the user's units <-> what the networks read. The output is always finite."""
+"""Scales rows from the user's units to finite network inputs, and back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,10 +9,13 @@ from torch import Tensor, nn
 
 from ringfence_core.detector.blueprint import ScalingName
 
-# Far past any real value once scaled, and small enough to be squared and summed in float32.
+# Values are clamped to this. It exceeds any real scaled value, yet its square fits in float32.
 EXTREME = 1e12
-RARE = 0.001
-FITTED_ROWS = 20_000
+# The fraction of rows at each end that a feature's range leaves out. A larger value resists more
+# outliers in the training rows, but treats more legitimate values as out of range.
+TAIL_FRACTION = 0.001
+# More rows give steadier statistics and a slower fit.
+MAX_FIT_ROWS = 20_000
 
 
 class Scaling(nn.Module, ABC):
@@ -20,7 +23,7 @@ class Scaling(nn.Module, ABC):
     """Each feature's median, which stands in for a missing value."""
     lowest: Tensor
     highest: Tensor
-    """Each feature's range, without its rarest values."""
+    """`lowest` and `highest` give each feature's range, without `TAIL_FRACTION` at each end."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -28,14 +31,14 @@ class Scaling(nn.Module, ABC):
             self.register_buffer(name, torch.zeros(width))
 
     def fit(self, rows: Tensor) -> None:
-        """`rows` may lack values, but hold no infinity."""
-        # On the CPU, since not every GPU has float64.
-        device, rows = rows.device, rows[:FITTED_ROWS].cpu()
+        """`rows` may contain NaN, but not infinity."""
+        # Fit on the CPU, because not every GPU has float64.
+        device, rows = rows.device, rows[:MAX_FIT_ROWS].cpu()
         self.typical = rows.nanmedian(dim=0).values.nan_to_num()
         rows = self.impute(rows)
-        rare = 1 + int(RARE * len(rows))
-        self.lowest = rows.topk(rare, dim=0, largest=False).values[-1]
-        self.highest = rows.topk(rare, dim=0).values[-1]
+        tail = 1 + int(TAIL_FRACTION * len(rows))
+        self.lowest = rows.topk(tail, dim=0, largest=False).values[-1]
+        self.highest = rows.topk(tail, dim=0).values[-1]
         self._fit(rows)
         self.to(device)
 
@@ -47,20 +50,22 @@ class Scaling(nn.Module, ABC):
 
     @abstractmethod
     def _fit(self, rows: Tensor) -> None:
-        """`rows` are finite."""
+        """Fit the subclass's own parameters. Missing values are already imputed."""
 
     @abstractmethod
     def invert(self, x: Tensor, rows: Tensor) -> Tensor:
-        """A reconstruction `x` of `rows`, in the user's units."""
+        """Convert `x`, a reconstruction of `rows`, back to the user's units."""
 
 
 class RobustScaling(Scaling):
-    """Standardises each feature, and turns its far tails logarithmic."""
+    """Standardises each feature, and compresses its tails logarithmically with asinh."""
 
     KNEE = 3.0
-    """In standard deviations: the scale is close to linear up to here."""
+    """The scale is nearly linear up to this many standard deviations. A larger value keeps more
+    contrast between large values, but lets one heavy-tailed feature dominate the score."""
     ROUNDING = 1e-4
-    """A constant feature is taken to vary by this share of its size."""
+    """A constant feature's assumed spread, as a fraction of its magnitude. A larger value
+    tolerates more rounding noise, but hides small real changes."""
 
     gain: Tensor
     shift: Tensor
@@ -71,19 +76,20 @@ class RobustScaling(Scaling):
         super().__init__(width)
         self.register_buffer("gain", torch.ones(width))
         self.register_buffer("shift", torch.zeros(width))
-        # A Python number would be made a tensor anew in each call.
+        # These are buffers because torch would convert a Python number to a tensor on every call.
         self.register_buffer("_one", torch.ones(()), persistent=False)
         self.register_buffer("_knee", torch.tensor(self.KNEE), persistent=False)
 
     def _fit(self, rows: Tensor) -> None:
         rows = self.in_range(rows).where(self.highest > self.lowest, rows)
         deviations = rows.double() - self.typical
-        # Among few rows an absurd value is not rare, and still must not flatten all the others.
+        # In a small sample the range keeps even absurd values, which would inflate the spread.
         sizes = deviations.abs()
         limit = 1000 * sizes.where(sizes > 0, torch.nan).nanmedian(dim=0).values.nan_to_num()
         deviations = deviations.where(sizes <= limit, 0)
         extent = deviations.amax(dim=0) - deviations.amin(dim=0)
-        # Half by the range, so that a rare flag does not outweigh every other feature.
+        # The spread is the geometric mean of the standard deviation and a fifth of the range. A
+        # flag that is rarely set has a tiny deviation, and would otherwise dominate the score.
         spread = (deviations.std(dim=0) * extent / 5).sqrt()
         size = self.typical.abs()
         constant = extent <= 1e-6 * size + 1e-25
@@ -93,7 +99,7 @@ class RobustScaling(Scaling):
     def forward(self, rows: Tensor) -> Tensor:
         z = torch.addcmul(self.shift, (rows - self.typical).nan_to_num_(), self.gain)
         size, one = z.abs().clamp_(max=EXTREME), self._one
-        # asinh, spelt out in the operations that torch has vectorised best.
+        # This is asinh(z), written with the operations that torch vectorises best.
         square = torch.addcmul(one, size, size)
         size.sub_(one).addcmul_(square, square.rsqrt())
         return size.log1p_().copysign_(z).mul_(self._knee)
@@ -103,7 +109,7 @@ class RobustScaling(Scaling):
 
 
 class RangeScaling(Scaling):
-    """Maps the lowest and highest value of all features to `bottom` and 1."""
+    """Min-max scaling to [`bottom`, 1], with one minimum and one maximum for all features."""
 
     low: Tensor
     span: Tensor
@@ -127,7 +133,7 @@ class RangeScaling(Scaling):
 
 
 class ContrastScaling(RangeScaling):
-    """The Deep SVDD paper's: L1 contrast normalisation of each image, then min-max."""
+    """The Deep SVDD paper's scaling: L1 contrast normalisation of each image, then min-max."""
 
     def _fit(self, rows: Tensor) -> None:
         super()._fit(self._normalise(rows)[0])
@@ -147,13 +153,15 @@ class ContrastScaling(RangeScaling):
 
 
 class ImageScaling(Scaling):
-    """Gives each image mean zero and variance one, and adds back what no normal image has.
+    """Standardises each image, then adds penalties for out-of-range pixels and for blank images.
 
-    Standardising bounds the error, so alone it leaves noise no worse than the oddest normal image.
+    Standardising bounds the reconstruction error. Without the penalties, pure noise would score no
+    higher than the most unusual normal image.
     """
 
     GAIN = 2.0
-    """On how far a pixel is outside its usual range, in units of the usual contrast."""
+    """The penalties' weight. A larger value separates noise and blank images more clearly, but
+    also raises the scores of normal images that are unusually bright or dark."""
 
     contrast: Tensor
 
@@ -169,7 +177,7 @@ class ImageScaling(Scaling):
         images = self.impute(rows).div_(self.contrast).clamp_(-EXTREME, EXTREME)
         usual = images.clamp(self.lowest / self.contrast - 1, self.highest / self.contrast + 1)
         standard = nn.functional.layer_norm(images, images.shape[1:])
-        # One for a blank image, and zero for any with a pattern.
+        # This is 1 for a uniform image and 0 for any other.
         blankness = 1 - standard.square().mean(dim=1, keepdim=True)
         return standard + self.GAIN * (images - usual + blankness)
 

@@ -1,4 +1,4 @@
-"""Copies to a CUDA device that overlap with its work."""
+"""Copies rows to a CUDA device while the device computes on earlier rows."""
 
 import threading
 from functools import cache
@@ -7,33 +7,33 @@ from itertools import cycle
 import torch
 from torch import Tensor
 
-# Enough that a slice's copy takes longer than launching its kernels.
+# Each buffer's size. Larger buffers spread kernel launches over more rows, but pin more memory.
 STAGED_VALUES = 2**24
 
 
 class Staging:
-    """Two pinned buffers in turn: the host fills one while the other is on its way."""
+    """Alternates two pinned buffers: the host fills one while the other is being uploaded."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device)
         buffers = [torch.empty(STAGED_VALUES, pin_memory=True) for _ in range(2)]
-        self._turns = cycle([(buffer, torch.cuda.Event()) for buffer in buffers])
-        # A new model is warmed up on another thread.
+        self._buffers = cycle([(buffer, torch.cuda.Event()) for buffer in buffers])
+        # Two threads may upload at once, because a new model is warmed up in the background.
         self._lock = threading.Lock()
 
     def upload(self, rows: Tensor) -> Tensor:
-        """Returns at once. Work queued after this waits on the device for the rows to arrive."""
-        working = torch.cuda.current_stream(self._device)
+        """Start the upload without waiting for it. Later work on the device waits for the rows."""
+        compute_stream = torch.cuda.current_stream(self._device)
         with self._lock:
-            buffer, arrived = next(self._turns)
-            arrived.synchronize()
+            buffer, uploaded = next(self._buffers)
+            uploaded.synchronize()
             staged = buffer[: rows.numel()].view_as(rows).copy_(rows)
             with torch.cuda.stream(self._stream):
                 on_device = staged.to(self._device, non_blocking=True)
-            arrived.record(self._stream)
-            working.wait_event(arrived)
-        on_device.record_stream(working)
+            uploaded.record(self._stream)
+            compute_stream.wait_event(uploaded)
+        on_device.record_stream(compute_stream)
         return on_device
 
 
