@@ -1,3 +1,5 @@
+"""Configures logging for Ringfence and the libraries that it uses."""
+
 import logging
 import re
 import sys
@@ -8,35 +10,38 @@ from structlog.typing import Processor
 
 
 class OnceAMinute(logging.Filter):
-    """In an outage a Kafka client repeats itself dozens of times a second, and buries the cause."""
+    """Lets each distinct Kafka client message through once a minute, ignoring the numbers in it.
+
+    In an outage a client logs the same line dozens of times a second, which buries the cause.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._minute = 0.0
-        self._said: set[str] = set()
+        self._seen: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
         if not record.name.startswith(("kafka", "librdkafka")):
             return True
         if (minute := time.monotonic() // 60) != self._minute:
-            self._minute, self._said = minute, set()
-        gist = re.sub(r"\d+", "", record.getMessage())
-        is_new = gist not in self._said
-        self._said.add(gist)
+            self._minute, self._seen = minute, set()
+        pattern = re.sub(r"\d+", "", record.getMessage())
+        is_new = pattern not in self._seen
+        self._seen.add(pattern)
         return is_new
 
 
 def configure_logging(level: str) -> None:
     """Log to standard error: readable on a terminal, and JSON anywhere else."""
-    stamps: list[Processor] = [
+    common_fields: list[Processor] = [
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
     ]
     structlog.configure(
-        processors=[*stamps, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        processors=[*common_fields, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         logger_factory=lambda: logging.getLogger("ringfence"),
     )
-    # The plain formatter, because the others print local variables, and those hold secrets.
+    # Tracebacks are plain, because richer formatters print local variables, which can hold secrets.
     renderers: list[Processor] = (
         [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
         if sys.stderr.isatty()
@@ -46,11 +51,11 @@ def configure_logging(level: str) -> None:
     handler.addFilter(OnceAMinute())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[structlog.stdlib.add_logger_name, *stamps],
+            foreign_pre_chain=[structlog.stdlib.add_logger_name, *common_fields],
             processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *renderers],
         )
     )
-    # Libraries stay at warnings: their debug output holds whole records.
+    # Libraries log only warnings and errors, because their debug output contains whole records.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("ringfence").setLevel(level.upper())
     logging.captureWarnings(True)

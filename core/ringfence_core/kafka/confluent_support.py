@@ -1,4 +1,4 @@
-"""What confluent-kafka leaves to its user: telling failures apart, and unreadable headers."""
+"""Helpers for confluent-kafka: error classification, and tolerance of invalid headers."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from confluent_kafka import Message
 
 from ringfence_core.kafka.interface import KafkaError, PermanentKafkaError
 
-PERMANENT = {
+PERMANENT_ERRORS = {
     ck.KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     ck.KafkaError.GROUP_AUTHORIZATION_FAILED,
     ck.KafkaError.INVALID_RECORD,
@@ -27,8 +27,10 @@ PERMANENT = {
 
 
 def is_permanent(error: ck.KafkaError) -> bool:
-    # A broker's rejection of this client's certificate has the code of any broken connection.
-    return error.code() in PERMANENT or bool(re.search("SSL .*alert .*certificate", error.str()))
+    # A rejected client certificate has a generic connection error code, so check the text too.
+    return error.code() in PERMANENT_ERRORS or bool(
+        re.search("SSL .*alert .*certificate", error.str())
+    )
 
 
 @contextmanager
@@ -42,7 +44,10 @@ def translate_errors(action: str) -> Iterator[None]:
 
 
 def headers_of(messages: list[Message]) -> list[Any]:
-    """Brokers accept a header's name that is not UTF-8. Such a record loses its headers here."""
+    """Return each message's headers, or None where a header's name is not UTF-8.
+
+    Brokers accept such names, but the client raises an error when it reads them.
+    """
     found: list[Any] = []
     remaining = map(Message.headers, messages)
     while len(found) < len(messages):

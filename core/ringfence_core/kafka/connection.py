@@ -1,4 +1,4 @@
-"""How to reach a cluster, in words that both clients can be given."""
+"""The settings for connecting to a cluster, in a form that both Kafka clients accept."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -12,8 +12,9 @@ SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 Option = bool | int | float | str
 
-# In either client's spelling. Delivery, order or the place of a key depends on each.
-GUARANTEED = {
+# Users may not set these, because delivery, ordering or partitioning depends on them. The set
+# covers both clients' names, with dots in place of underscores.
+RESERVED_OPTIONS = {
     "acks",
     "request.required.acks",
     "enable.idempotence",
@@ -57,12 +58,12 @@ class Connection:
     delivery_timeout: float = 60
     security: Security = Security()
     options: Mapping[str, Option] = field(default_factory=dict, repr=False)
-    """Passed through to the client."""
+    """Extra options, which are passed to the client unchanged."""
 
     def __post_init__(self) -> None:
-        spelled = {name.replace("_", ".").removeprefix("topic.") for name in self.options}
-        refuse_options(spelled & GUARANTEED, "would break the delivery guarantee")
-        refuse_options(spelled & {"security.protocol"}, "have a setting of their own")
+        normalised = {name.replace("_", ".").removeprefix("topic.") for name in self.options}
+        refuse_options(normalised & RESERVED_OPTIONS, "would break the delivery guarantee")
+        refuse_options(normalised & {"security.protocol"}, "have a setting of their own")
 
 
 def refuse_options(names: Collection[str], reason: str) -> None:

@@ -1,4 +1,4 @@
-"""A time limit for calls that have none: each client's transactions can wait for ever."""
+"""Puts a time limit on a blocking call. Both clients' transaction calls can block for ever."""
 
 import threading
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 
 def within(seconds: float, call: Callable[[], object]) -> None:
-    """Raise `TimeoutError` if the call takes longer. It is left to its daemon thread."""
+    """Run `call` on a daemon thread. After `seconds`, abandon it and raise `TimeoutError`."""
     outcome = Future[object]()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""librdkafka's in-process cluster: the real protocol on loopback, with no Java."""
+"""Runs librdkafka's mock broker, which speaks the Kafka protocol on loopback and needs no Java."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from ringfence_core.kafka.interface import REQUEST_SECONDS
 from ringfence_schemas.errors import RingfenceError
 
 API_VERSION = "2.3"
-"""kafka-python cannot work this broker's version out, and has to be told."""
+"""kafka-python cannot detect this broker's version, so it must be given this one."""
 
 
 @contextmanager

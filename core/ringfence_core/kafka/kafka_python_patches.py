@@ -1,4 +1,4 @@
-"""Repairs to kafka-python, which has no option for any of them. tests/kafka holds them."""
+"""Patches for kafka-python bugs that no option avoids. They are tested in tests/kafka."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -11,49 +11,55 @@ from kafka.record.default_records import DefaultRecordBatch
 
 Receive = Callable[[Any], tuple[bytes, Exception | None]]
 
-_need_rejoin = ConsumerCoordinator.need_rejoin
-_uncompress = DefaultRecordBatch.__iter__
+_original_need_rejoin = ConsumerCoordinator.need_rejoin
+_original_iter = DefaultRecordBatch.__iter__
 
 
 class _LenientBuffer(bytearray):
-    def __getitem__(self, place: Any) -> Any:
-        found = super().__getitem__(place)
-        return _LenientBuffer(found) if isinstance(place, slice) else found
+    """A buffer whose slices decode invalid UTF-8 to replacement characters."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return _LenientBuffer(found) if isinstance(index, slice) else found
 
     def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
         return super().decode(encoding, errors)
 
 
-def _records(batch: Any) -> Iterator[object]:
-    """Brokers accept a header's name that is not UTF-8, and the client could never pass it."""
-    _uncompress(batch)
+def _iterate_records(batch: Any) -> Iterator[object]:
+    """Read past a header name that is not UTF-8. Brokers accept one, but it blocks the client."""
+    _original_iter(batch)  # Decompresses the batch.
     try:
         yield from iter(batch.__next__, None)
     except CorruptRecordError:
-        # The batch still stands at that record. One that is truly corrupt fails again.
+        # Reading resumes at the record that failed. A record that is really corrupt fails again.
         batch._buffer = _LenientBuffer(batch._buffer)
         yield from iter(batch.__next__, None)
 
 
-def _keeping_last_words(receive: Receive) -> Receive:
-    """The client drops what arrives together with a hang-up, such as "wrong password"."""
+def _deliver_data_before_error(receive: Receive) -> Receive:
+    """Keep data that arrives with a disconnect, such as "wrong password". The client drops it."""
 
     def patched(transport: Any) -> tuple[bytes, Exception | None]:
         data, error = receive(transport)
-        # The next read meets the closed socket again.
+        # The error is only delayed: the next read finds the socket closed.
         return data, None if data else error
 
     return patched
 
 
-def _join_is_due(coordinator: Any) -> bool:
-    """A join that new metadata began was forgotten if it outlasted a poll, with every partition."""
-    return bool(coordinator.rejoining or _need_rejoin(coordinator))
+def _need_rejoin(coordinator: Any) -> bool:
+    """Also report a rejoin that is in progress.
+
+    The client forgets a rejoin that new metadata triggered if it takes longer than one poll, which
+    leaves the consumer with no partitions.
+    """
+    return bool(coordinator.rejoining or _original_need_rejoin(coordinator))
 
 
 @cache
 def apply_patches() -> None:
-    ConsumerCoordinator.need_rejoin = _join_is_due
-    DefaultRecordBatch.__iter__ = _records
+    ConsumerCoordinator.need_rejoin = _need_rejoin
+    DefaultRecordBatch.__iter__ = _iterate_records
     for transport in (KafkaTCPTransport, KafkaSSLTransport):
-        transport._sock_recv = _keeping_last_words(transport._sock_recv)
+        transport._sock_recv = _deliver_data_before_error(transport._sock_recv)

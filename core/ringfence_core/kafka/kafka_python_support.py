@@ -1,4 +1,4 @@
-"""What kafka-python leaves to its user: telling failures apart, TLS, and time limits."""
+"""Helpers for kafka-python: error classification, and TLS and SASL configuration."""
 
 import logging
 import ssl
@@ -11,7 +11,7 @@ from kafka import errors
 from ringfence_core.kafka.connection import Security
 from ringfence_core.kafka.interface import KafkaError, PermanentKafkaError
 
-PERMANENT = (
+PERMANENT_ERRORS = (
     errors.AuthorizationError,
     errors.InvalidRecordError,
     errors.InvalidSessionTimeoutError,
@@ -28,14 +28,14 @@ PERMANENT = (
 def translate_errors(action: str) -> Iterator[None]:
     try:
         yield
-    except PERMANENT as error:
+    except PERMANENT_ERRORS as error:
         raise PermanentKafkaError(f"could not {action}: {error}") from None
     except (errors.KafkaError, TimeoutError) as error:
         raise KafkaError(f"could not {action}: {str(error) or 'timed out'}") from None
 
 
 class BootstrapFailures(logging.Handler):
-    """Why connecting failed. The client logs the cause, and raises only a time-out."""
+    """Collects the causes of a failed connection. The client logs them, but raises a timeout."""
 
     def __enter__(self) -> Self:
         self._causes: list[Exception] = []
@@ -52,9 +52,9 @@ class BootstrapFailures(logging.Handler):
 
     def raise_permanent(self) -> None:
         for cause in self._causes:
-            if isinstance(cause, PERMANENT):
+            if isinstance(cause, PERMANENT_ERRORS):
                 raise cause
-            # Only the text tells these from a TLS connection that merely broke.
+            # Only the text distinguishes a certificate error from a dropped TLS connection.
             if "certificate" in str(cause):
                 raise errors.KafkaConfigurationError(str(cause))
 
@@ -74,7 +74,7 @@ def _tls_context(security: Security) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=security.ca_file)
         if security.certificate_file:
-            # With no password at all, OpenSSL would ask for one on the terminal.
+            # Given None, OpenSSL would prompt for a password on the terminal.
             password = security.key_password or ""
             context.load_cert_chain(security.certificate_file, security.key_file, password)
     except ssl.SSLError as error:

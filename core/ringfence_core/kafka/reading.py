@@ -1,4 +1,4 @@
-"""Reading a stretch of a topic, outside any consumer group."""
+"""Reads a time range of a topic without joining a consumer group."""
 
 import time
 from collections.abc import Iterator
@@ -7,18 +7,21 @@ from contextlib import closing
 from ringfence_core.kafka.interface import Client, Consumer, KafkaError
 from ringfence_schemas.records import Records
 
+# Larger chunks need fewer polls and more memory.
 CHUNK_RECORDS = 4096
+# A longer poll wakes less often on a quiet topic, but notices the end of the range later.
 POLL_SECONDS = 0.2
+# A longer wait survives longer outages, but reports a dead broker later.
 STALL_SECONDS = 60
 
 
 def read_topic(
     client: Client, topic: str, since: int = 0, until: int | None = None, *, follow: bool = False
 ) -> Iterator[Records]:
-    """The records stamped in [since, until), in epoch milliseconds, from all partitions.
+    """Yield all partitions' records with timestamps in [since, until), in epoch milliseconds.
 
-    Reading stops at what the topic held when it began. With `follow` it goes on until the clock
-    passes `until`, and yields an empty chunk whenever the topic is quiet.
+    Reading stops at the end offsets that the topic had at the start. With `follow` it continues
+    until the clock passes `until`, and yields an empty chunk whenever the topic is quiet.
     """
     if topic not in client.topics():
         raise KafkaError(f"the topic {topic} does not exist")
@@ -30,9 +33,11 @@ def _read(
 ) -> Iterator[Records]:
     with closing(client.consumer(topic)) as consumer:
         bounds = consumer.bounds()
-        starts = _starts(consumer, bounds, since)
+        starts = _start_offsets(consumer, bounds, since)
         consumer.assign(starts)
-        chunks = _follow(consumer, starts, until) if follow else _read_to(consumer, starts, bounds)
+        chunks = (
+            _follow(consumer, starts, until) if follow else _read_to_end(consumer, starts, bounds)
+        )
         for records in chunks:
             yield records.take(
                 [
@@ -43,33 +48,34 @@ def _read(
             )
 
 
-def _starts(consumer: Consumer, bounds: dict[int, range], since: int) -> dict[int, int]:
-    # A broker that finds nothing from time zero on, as the embedded one, has no index of times.
+def _start_offsets(consumer: Consumer, bounds: dict[int, range], since: int) -> dict[int, int]:
+    # A partition that has no offset even for time zero has no time index, as on the embedded
+    # broker. It is read from its start.
     indexed = consumer.offsets_at(0) if since else {}
     found = consumer.offsets_at(since) if indexed else {}
     return {
-        partition: found.get(partition, held.stop) if partition in indexed else held.start
-        for partition, held in bounds.items()
+        partition: found.get(partition, offsets.stop) if partition in indexed else offsets.start
+        for partition, offsets in bounds.items()
     }
 
 
 def _follow(consumer: Consumer, starts: dict[int, int], until: int | None) -> Iterator[Records]:
     while until is None or time.time() < until / 1000:
         yield consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
-    yield from _read_to(consumer, starts, consumer.bounds())
+    yield from _read_to_end(consumer, starts, consumer.bounds())
 
 
-def _read_to(
+def _read_to_end(
     consumer: Consumer, starts: dict[int, int], bounds: dict[int, range]
 ) -> Iterator[Records]:
     ends = {p: bounds[p].stop for p, start in starts.items() if start < bounds[p].stop}
     last_record = time.monotonic()
-    # Positions tell the end, because a partition's last offsets may be transaction markers.
+    # Compare positions, not record offsets: a partition may end with transaction markers.
     while any(position < ends.get(p, -1) for p, position in consumer.positions().items()):
         records = consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
         if records:
-            places = enumerate(zip(records.partitions, records.offsets, strict=True))
-            yield records.take([i for i, (p, offset) in places if offset < ends.get(p, 0)])
+            locations = enumerate(zip(records.partitions, records.offsets, strict=True))
+            yield records.take([i for i, (p, offset) in locations if offset < ends.get(p, 0)])
             last_record = time.monotonic()
         elif time.monotonic() - last_record > STALL_SECONDS:
             raise KafkaError(f"{records.topic} gave no records for {STALL_SECONDS} seconds")

@@ -1,3 +1,5 @@
+"""Creates missing Kafka topics."""
+
 import time
 from collections.abc import Iterable
 
@@ -9,22 +11,22 @@ log = structlog.get_logger()
 
 
 def ensure_topics(client: Client, topics: Iterable[str]) -> None:
-    """Create the topics that are missing, or name those that cannot be had."""
+    """Create the missing topics, and raise `KafkaError` if any of them does not appear in time."""
     wanted = set(topics)
     missing = wanted - client.topics()
-    refusals = []
+    failures = []
     for topic in sorted(missing):
         try:
             client.create(topic)
             log.info("topic created", topic=topic)
         except KafkaError as error:
-            # Not final: another worker may have created it first.
-            refusals.append(str(error))
+            # This is not fatal yet, because another worker may have just created the topic.
+            failures.append(str(error))
     deadline = time.monotonic() + REQUEST_SECONDS / 2
     while missing and (missing := wanted - client.topics()):
         if time.monotonic() > deadline:
             names = ", ".join(sorted(missing))
             raise KafkaError(
-                "; ".join([f"these topics are missing, so create them: {names}", *refusals])
+                "; ".join([f"these topics are missing, so create them: {names}", *failures])
             )
         time.sleep(0.1)
