@@ -1,26 +1,30 @@
-"""Placing Deep SVDD's hypersphere, once its network is pretrained."""
+"""Prepares a pretrained network for Deep SVDD: whitens its codes and sets its centre."""
 
 import torch
 from torch import Tensor, nn
 
 from ringfence_core.detector.networks import DeepSVDD
 
-# A coordinate of the centre at zero could be reached by zero weights.
-LEAST_COORDINATE = 0.1
+# Zero weights could match a centre coordinate near zero, which invites collapse. A larger minimum
+# guards better against that, but moves the centre further from the codes' mean.
+MIN_COORDINATE = 0.1
 
 
 @torch.no_grad()
 def fix_centre(svdd: DeepSVDD, x: Tensor) -> None:
-    """At the mean of the first codes, and away from zero."""
+    """Set the centre to the mean code of `x`, keeping each coordinate away from zero."""
     mean = torch.cat([svdd.network(part) for part in torch.split(x, 1024)]).mean(dim=0)
-    svdd.centre = mean.abs().clamp(min=LEAST_COORDINATE).copysign(mean)
+    svdd.centre = mean.abs().clamp(min=MIN_COORDINATE).copysign(mean)
 
 
 @torch.no_grad()
 def whiten(svdd: DeepSVDD, x: Tensor, ridge: float) -> None:
-    """Make normal rows' codes round. It is folded into the last layer, which stays free of bias."""
+    """Decorrelate the codes of `x` and equalise their variances, by changing the last layer.
+
+    A larger `ridge` amplifies noise less in low-variance directions, but hides deviations there.
+    """
     last = svdd.network[-1]
     assert isinstance(last, nn.Linear)
     variances, axes = torch.linalg.eigh(svdd.network(x).T.cov().cpu().double())
-    sphering = axes / (variances.clamp(min=0) + ridge * variances.mean() + 1e-6).sqrt()
-    last.weight.copy_(sphering.T.float().to(x.device) @ last.weight)
+    whitening = axes / (variances.clamp(min=0) + ridge * variances.mean() + 1e-6).sqrt()
+    last.weight.copy_(whitening.T.float().to(x.device) @ last.weight)

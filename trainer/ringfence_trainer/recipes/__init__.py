@@ -1,4 +1,4 @@
-"""The presets. Each is trained, stored and served like any other."""
+"""Maps each preset's name to the recipe that builds and trains it."""
 
 from torch import Tensor
 

@@ -1,4 +1,8 @@
-"""The default for images: fill in masked patches, and keep spliced images out of the sphere."""
+"""The default recipe for images.
+
+The autoencoder learns to fill in masked patches. Deep SVDD learns to map normal images near its
+centre, and spliced images far from it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,14 +19,22 @@ from ringfence_trainer.hypersphere import fix_centre, whiten
 from ringfence_trainer.optimisation import TrainingLoop, draw, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 
-HIDDEN = 192
-SPHERE_HIDDEN = 128
-CODE = 32
-BATCH = 128
-RATE = 2e-3
-TRIM = 0.05
-BLUR = 1 / 28
-MASKS = 2048
+# Wider hidden layers fit more varied images, but slow down training and scoring.
+HIDDEN_WIDTH = 192
+SVDD_HIDDEN_WIDTH = 128
+# A wider code reconstructs more detail, but reconstructs anomalies better too.
+CODE_WIDTH = 32
+# Larger batches give less noisy gradients and slower steps.
+BATCH_SIZE = 128
+# A higher rate learns more in the few steps given, but risks divergence.
+LEARNING_RATE = 2e-3
+# The loss ignores this worst-fitted fraction of each batch. A larger value resists more anomalies
+# in the training images, but learns fewer of the rare normal ones.
+TRIM_FRACTION = 0.05
+# As a fraction of the image's side. More blur forgives larger shifts, but hides fine defects.
+BLUR_SIGMA = 1 / 28
+# Masks are generated once and then sampled. More masks give more variety and take more memory.
+MASK_COUNT = 2048
 
 standardise = Standardise()
 
@@ -30,6 +42,8 @@ standardise = Standardise()
 @dataclass(frozen=True)
 class ImageRecipe:
     shape: Shape
+    # The autoencoder is the stronger detector on images. More weight on it would leave Deep SVDD
+    # too little to flag the anomalies that the autoencoder reconstructs well.
     weights = (0.85, 0.15)
 
     def blueprint(self, preset: str, layout: Layout) -> Blueprint:
@@ -39,12 +53,18 @@ class ImageRecipe:
             layout,
             "standard-image",
             self.shape,
-            encoder=[shift, *dense([pixels, HIDDEN, CODE], layer("SiLU"))],
-            # A standardised output is what makes a blank image's error large.
-            decoder=[*dense([CODE, HIDDEN, pixels], layer("SiLU")), shift, layer("Standardise")],
-            # Blurring forgives a stroke that is out by a pixel.
-            residual=[layer("Blur", *self.shape[1:], BLUR)],
-            sphere=dense([pixels, SPHERE_HIDDEN, CODE], layer("LeakyReLU", 0.1), bias=False),
+            encoder=[shift, *dense([pixels, HIDDEN_WIDTH, CODE_WIDTH], layer("SiLU"))],
+            # A standardised output cannot be blank, so a blank image gets a large error.
+            decoder=[
+                *dense([CODE_WIDTH, HIDDEN_WIDTH, pixels], layer("SiLU")),
+                shift,
+                layer("Standardise"),
+            ],
+            # Blurring the error forgives a stroke that is misplaced by a pixel.
+            residual=[layer("Blur", *self.shape[1:], BLUR_SIGMA)],
+            sphere=dense(
+                [pixels, SVDD_HIDDEN_WIDTH, CODE_WIDTH], layer("LeakyReLU", 0.1), bias=False
+            ),
         )
 
     def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
@@ -54,44 +74,57 @@ class ImageRecipe:
         x = standardise(networks.scaling(rows))
         autoencoder.encoder[0].offset = -x.mean(dim=0)
         autoencoder.decoder[-2].offset = x.mean(dim=0)
-        fine = self._patch_masks(7).to(x.device)
-        coarse = autoencoder.residual(self._patch_masks(4).to(x.device))
+        fine_masks = self._patch_masks(7).to(x.device)
+        coarse_masks = autoencoder.residual(self._patch_masks(4).to(x.device))
 
-        def filling_loss(network: Callable[[Tensor], Tensor]) -> Callable[[], Tensor]:
+        def inpainting_loss(network: Callable[[Tensor], Tensor]) -> Callable[[], Tensor]:
             def loss() -> Tensor:
-                clean = draw(x, BATCH)
-                filled = network(standardise(clean * draw(fine, BATCH)))
-                return trimmed_mean((filled - clean).square().mean(dim=1), TRIM)
+                clean = draw(x, BATCH_SIZE)
+                filled = network(standardise(clean * draw(fine_masks, BATCH_SIZE)))
+                return trimmed_mean((filled - clean).square().mean(dim=1), TRIM_FRACTION)
 
             return loss
 
-        def sphere_loss() -> Tensor:
-            push: Tensor = 1 / (svdd(self._splice(x, coarse)) / CODE + 1e-3)
-            return trimmed_mean(svdd(draw(x, BATCH)) / CODE, TRIM) + push.mean()
+        def svdd_loss() -> Tensor:
+            repulsion: Tensor = 1 / (svdd(self._splice(x, coarse_masks)) / CODE_WIDTH + 1e-3)
+            attraction = trimmed_mean(svdd(draw(x, BATCH_SIZE)) / CODE_WIDTH, TRIM_FRACTION)
+            return attraction + repulsion.mean()
 
-        loop.minimise("autoencoder", autoencoder, filling_loss(autoencoder.reconstruct), 1000, RATE)
-        decoder = build(dense([CODE, SPHERE_HIDDEN, x.shape[1]], layer("SiLU")))
+        # In each stage, more steps fit the images more closely and lengthen training.
+        loop.minimise(
+            "autoencoder",
+            autoencoder,
+            inpainting_loss(autoencoder.reconstruct),
+            1000,
+            LEARNING_RATE,
+        )
+        decoder = build(dense([CODE_WIDTH, SVDD_HIDDEN_WIDTH, x.shape[1]], layer("SiLU")))
         pretrainer = nn.Sequential(svdd.network, decoder).to(x.device)
-        loop.minimise("Deep SVDD pretraining", pretrainer, filling_loss(pretrainer), 300, RATE)
+        loop.minimise(
+            "Deep SVDD pretraining", pretrainer, inpainting_loss(pretrainer), 300, LEARNING_RATE
+        )
         whiten(svdd, x, ridge=1e-3)
         fix_centre(svdd, x)
-        loop.minimise("Deep SVDD", svdd, sphere_loss, 400, RATE)
+        loop.minimise("Deep SVDD", svdd, svdd_loss, 400, LEARNING_RATE)
 
     def _patch_masks(self, cells: int) -> Tensor:
-        """Masks that zero up to 60% of a randomly offset grid of cells x cells patches."""
+        """Each mask zeroes up to about 60% of the patches in a shifted `cells` x `cells` grid."""
         channels, *sides = self.shape
-        keep = torch.rand(MASKS, cells + 1, cells + 1) > 0.6 * torch.rand(MASKS, 1, 1)
+        keep = torch.rand(MASK_COUNT, cells + 1, cells + 1) > 0.6 * torch.rand(MASK_COUNT, 1, 1)
         down, across = (
-            (torch.arange(side) * cells + torch.randint(side, (MASKS, 1))) // side for side in sides
+            (torch.arange(side) * cells + torch.randint(side, (MASK_COUNT, 1))) // side
+            for side in sides
         )
-        masks = keep[torch.arange(MASKS)[:, None, None], down[:, :, None], across[:, None, :]]
+        masks = keep[torch.arange(MASK_COUNT)[:, None, None], down[:, :, None], across[:, None, :]]
         return masks.flatten(1).repeat(1, channels).float()
 
     def _splice(self, x: Tensor, masks: Tensor) -> Tensor:
-        """Made-up anomalies: images with patches from other, warped images."""
-        donors = draw(x, BATCH).view(-1, *self.shape)
-        warps = (torch.eye(2, 3) + 0.2 * torch.randn(BATCH, 2, 3)).to(x.device)
+        """Make synthetic anomalies by pasting patches of warped images into other images."""
+        donors = draw(x, BATCH_SIZE).view(-1, *self.shape)
+        warps = (torch.eye(2, 3) + 0.2 * torch.randn(BATCH_SIZE, 2, 3)).to(x.device)
         grid = functional.affine_grid(warps, list(donors.shape), align_corners=False)
         donors = functional.grid_sample(donors, grid, padding_mode="border", align_corners=False)
-        spliced: Tensor = standardise(donors.flatten(1).lerp(draw(x, BATCH), draw(masks, BATCH)))
+        spliced: Tensor = standardise(
+            donors.flatten(1).lerp(draw(x, BATCH_SIZE), draw(masks, BATCH_SIZE))
+        )
         return spliced

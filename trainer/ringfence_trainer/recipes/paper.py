@@ -1,4 +1,4 @@
-"""Deep SVDD and its convolutional autoencoder, as in Ruff et al., ICML 2018."""
+"""Recipes for Deep SVDD and its convolutional autoencoder, as in Ruff et al., ICML 2018."""
 
 import math
 from collections.abc import Iterator
@@ -18,14 +18,14 @@ from ringfence_trainer.hypersphere import fix_centre
 from ringfence_trainer.optimisation import TrainingLoop, take_step
 from ringfence_trainer.recipes.recipe import dense
 
-BATCH = 200
+BATCH_SIZE = 200
 WEIGHT_DECAY = 1e-6
-LEAKY = layer("LeakyReLU", 0.1)
+LEAKY_RELU = layer("LeakyReLU", 0.1)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Adam at `rate` for the first share of the epochs, then at a tenth of it."""
+    """Adam runs at `rate` for the first `fast_share` of the epochs, then at a tenth of `rate`."""
 
     epochs: int
     rate: float = 1e-4
@@ -36,7 +36,7 @@ class Schedule:
     ) -> Iterator[tuple[int, Tensor, torch.optim.Optimizer]]:
         optimiser = torch.optim.Adam(module.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
         module.train()
-        for epoch, batch in loop.epochs(stage, x, self.epochs, BATCH):
+        for epoch, batch in loop.epochs(stage, x, self.epochs, BATCH_SIZE):
             slowed = epoch >= self.fast_share * self.epochs
             optimiser.param_groups[0]["lr"] = self.rate / (10 if slowed else 1)
             yield epoch, batch, optimiser
@@ -58,19 +58,20 @@ class ConvAutoencoder:
     def train(self, networks: Networks, rows: Tensor, loop: TrainingLoop) -> None:
         assert networks.autoencoder
         networks.scaling.fit(rows)
-        pair = nn.Sequential(networks.autoencoder.encoder, networks.autoencoder.decoder)
-        learn_to_reconstruct("autoencoder", pair, networks.scaling(rows), self.schedule, loop)
+        autoencoder = nn.Sequential(networks.autoencoder.encoder, networks.autoencoder.decoder)
+        _train_autoencoder("autoencoder", autoencoder, networks.scaling(rows), self.schedule, loop)
 
 
 @dataclass(frozen=True)
 class PaperSVDD:
-    """Convolutional for images, and dense for other rows."""
+    """Deep SVDD alone, with a convolutional network for images and a dense one for other rows."""
 
     shape: Shape | None
     objective: Literal["one-class", "soft-boundary"]
     nu: float = 0.1
+    """The fraction of training rows that the soft boundary leaves outside."""
     warm_up_share: float = 0.3
-    """Of the epochs, during which the soft radius stays at zero."""
+    """The soft boundary's radius stays at zero for this fraction of the epochs."""
     pretraining: Schedule = ConvAutoencoder.schedule
     schedule: Schedule = Schedule(60, fast_share=0.8)
     weights = (1.0,)
@@ -90,17 +91,17 @@ class PaperSVDD:
         self.contract(svdd, x, loop)
 
     def pretrain(self, svdd: DeepSVDD, x: Tensor, loop: TrainingLoop) -> None:
-        """As the encoder of an autoencoder."""
+        """Train the network as the encoder of an autoencoder."""
         _, decoder = architecture(x.shape[1], self.shape)
-        pair = nn.Sequential(svdd.network, build(decoder).to(x.device))
-        learn_to_reconstruct("Deep SVDD pretraining", pair, x, self.pretraining, loop)
+        autoencoder = nn.Sequential(svdd.network, build(decoder).to(x.device))
+        _train_autoencoder("Deep SVDD pretraining", autoencoder, x, self.pretraining, loop)
 
     def contract(self, svdd: DeepSVDD, x: Tensor, loop: TrainingLoop) -> None:
-        """Draw the codes towards the fixed centre."""
+        """Minimise the Deep SVDD objective, which pulls the codes towards the fixed centre."""
         soft = self.objective == "soft-boundary"
         for epoch, batch, optimiser in self.schedule.batches("Deep SVDD", svdd, x, loop):
             distances = svdd(batch)
-            # The paper's loss also has the radius squared, which the weights do not move.
+            # The paper's loss adds the squared radius, which has no gradient for the weights.
             outside = (distances - svdd.radius.square()).relu().mean() / self.nu
             take_step(optimiser, outside if soft else distances.mean())
             if soft and epoch >= self.warm_up_share * self.schedule.epochs:
@@ -113,19 +114,21 @@ class PaperSVDD:
         svdd.radius = distances.quantile(1 - self.nu, interpolation="higher").sqrt()
 
 
-def learn_to_reconstruct(
-    stage: str, pair: nn.Module, x: Tensor, schedule: Schedule, loop: TrainingLoop
+def _train_autoencoder(
+    stage: str, autoencoder: nn.Module, x: Tensor, schedule: Schedule, loop: TrainingLoop
 ) -> None:
     # Convolutions with few channels are several times faster in this memory layout.
-    pair.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for _, batch, optimiser in schedule.batches(stage, pair, x, loop):
-        take_step(optimiser, (pair(batch) - batch).square().sum(dim=1).mean())
+    autoencoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for _, batch, optimiser in schedule.batches(stage, autoencoder, x, loop):
+        take_step(optimiser, (autoencoder(batch) - batch).square().sum(dim=1).mean())
 
 
 def architecture(width: int, shape: Shape | None) -> tuple[list[Layer], list[Layer]]:
-    """An encoder with no bias anywhere, and its mirror image."""
+    """Return an encoder and a matching decoder. Biases would let Deep SVDD collapse to a point."""
     if not shape:
-        return dense([width, 64, 32], LEAKY, bias=False), dense([32, 64, width], LEAKY, bias=False)
+        return dense([width, 64, 32], LEAKY_RELU, bias=False), dense(
+            [32, 64, width], LEAKY_RELU, bias=False
+        )
     filters, code = ((8, 4), 32) if shape[0] == 1 else ((32, 64, 128), 128)
     shrink = 2 ** len(filters)
     if shape[1] % shrink or shape[2] % shrink:
@@ -134,12 +137,12 @@ def architecture(width: int, shape: Shape | None) -> tuple[list[Layer], list[Lay
     encoder = [layer("Unflatten", 1, shape)]
     decoder = [layer("Flatten"), layer("Sigmoid")]
     for outer, inner in pairwise([shape[0], *filters]):
-        # An affine BatchNorm would be a bias.
+        # An affine BatchNorm would add a bias.
         norm = layer("BatchNorm2d", inner, eps=1e-4, affine=False)
         convolve = layer("Conv2d", outer, inner, 5, padding=2, bias=False)
-        encoder += [convolve, norm, layer("MaxPool2d", 2), LEAKY]
-        undo = layer("Conv2d", inner, outer, 5, padding=2, bias=False)
-        decoder = [norm, LEAKY, layer("Upsample", scale_factor=2), undo, *decoder]
+        encoder += [convolve, norm, layer("MaxPool2d", 2), LEAKY_RELU]
+        deconvolve = layer("Conv2d", inner, outer, 5, padding=2, bias=False)
+        decoder = [norm, LEAKY_RELU, layer("Upsample", scale_factor=2), deconvolve, *decoder]
     flat = math.prod(smallest)
     return (
         [*encoder, layer("Flatten"), layer("Linear", flat, code, bias=False)],

@@ -1,3 +1,5 @@
+"""The interface that every recipe implements, and a builder of dense layers."""
+
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Protocol
@@ -15,7 +17,7 @@ class Recipe(Protocol):
 
     @property
     def weights(self) -> Sequence[float]:
-        """Of each network's score in the combination: the autoencoder's, then Deep SVDD's."""
+        """Each network's weight in the combined score: the autoencoder's, then Deep SVDD's."""
 
     def blueprint(self, preset: str, layout: Layout) -> Blueprint: ...
 
@@ -24,6 +26,6 @@ class Recipe(Protocol):
 
 
 def dense(widths: Sequence[int], activation: Layer, *, bias: bool = True) -> list[Layer]:
-    """Linear layers with an activation between each two."""
+    """Return linear layers with `activation` between them, and none after the last."""
     linears = [layer("Linear", *pair, bias=bias) for pair in pairwise(widths)]
     return [each for linear in linears for each in (linear, activation)][:-1]

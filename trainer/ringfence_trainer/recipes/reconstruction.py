@@ -1,4 +1,4 @@
-"""The dense autoencoders of the two write-ups on game players, at their own settings."""
+"""Recipes that reproduce the dense autoencoders of two published write-ups on game players."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from ringfence_trainer.recipes.recipe import dense
 
 @dataclass(frozen=True)
 class BatchNormAutoencoder:
-    """Two numbers for a whole row. The reconstruction error is the score."""
+    """Compresses a row to two numbers, and scores it by its reconstruction error."""
 
     shape: Shape | None
     epochs: int = 100
@@ -43,7 +43,7 @@ class BatchNormAutoencoder:
 
 @dataclass(frozen=True)
 class ProfileAutoencoder:
-    """Compresses a profile to 32 numbers, through `hidden` layers if it is stacked."""
+    """Compresses a row to 32 numbers. With `hidden` layers it is the stacked autoencoder."""
 
     shape: Shape | None
     hidden: tuple[int, ...] = ()
@@ -66,7 +66,7 @@ class ProfileAutoencoder:
         assert autoencoder
         networks.scaling.fit(rows)
         x = networks.scaling(rows).clamp(0, 1)
-        # The write-up uses Keras, whose first weights and Adadelta are not torch's defaults.
+        # The write-up uses Keras, so the initialisation and Adadelta's settings follow Keras.
         for name, parameter in autoencoder.named_parameters():
             (torch.nn.init.zeros_ if "bias" in name else torch.nn.init.xavier_uniform_)(parameter)
         optimiser = torch.optim.Adadelta(autoencoder.parameters(), rho=0.95, eps=1e-7)
