@@ -1,4 +1,4 @@
-"""The one reader of users' files: recordings, CSV, Parquet, JSON Lines and .npy."""
+"""Reads users' files: recordings, CSV, Parquet, JSON Lines and .npy."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ EventFile = Table | RecordFile
 
 
 def open_file(path: Path, columns: Columns | None = None) -> EventFile:
-    """A file's events. Its first bytes tell its kind, whatever it is called."""
+    """Open a file of events. The format is detected from its first bytes, not from its name."""
     columns = columns or Columns()
     if not path.is_file():
         raise RingfenceError(f"{path} is not a file" if path.exists() else f"{path} does not exist")

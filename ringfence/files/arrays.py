@@ -1,4 +1,4 @@
-"""Tables whose cells are already typed: Parquet, .npy and data frames."""
+"""Reads tables whose cells are already typed: Parquet, .npy and data frames."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from ringfence_schemas.errors import RingfenceError
 
 
 def parquet_grid(path: Path) -> Grid:
-    """A column of lists, such as `features`, is spread into a column for each position."""
+    """A column of lists, such as `features`, is expanded into one column for each element."""
 
     def batches(rows: int) -> Iterator[pa.RecordBatch]:
         try:
@@ -35,7 +35,7 @@ def parquet_grid(path: Path) -> Grid:
     def chunks() -> Iterator[list[pa.Array]]:
         for batch in batches(chunk_rows(len(header))):
             pairs = zip(batch.columns, lengths, strict=True)
-            yield [part for column, length in pairs for part in _spread(column, length, path)]
+            yield [part for column, length in pairs for part in _expand_lists(column, length, path)]
 
     return Grid(path.name, header, chunks, named=not any(lengths))
 
@@ -44,7 +44,7 @@ def _is_list(column: pa.Array) -> bool:
     return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def _spread(column: pa.Array, length: int | None, path: Path) -> list[pa.Array]:
+def _expand_lists(column: pa.Array, length: int | None, path: Path) -> list[pa.Array]:
     if length is None:
         return [column]
     if pc.unique(pc.list_value_length(column)).to_pylist() != [length]:
@@ -68,7 +68,7 @@ def npy_grid(path: Path) -> Grid:
 
     def chunks() -> Iterator[list[pa.Array]]:
         for start in range(0, len(array), step):
-            # Mapped anew for each chunk, so that pages already read are let go.
+            # The file is mapped again for each chunk, which releases the pages already read.
             rows = np.load(path, mmap_mode="r")[start : start + step].reshape(-1, width)
             yield list(map(pa.array, np.array(rows.T, np.float64, order="C")))
 
@@ -76,7 +76,7 @@ def npy_grid(path: Path) -> Grid:
 
 
 def frame_grid(frame: object) -> Grid:
-    """A pandas or polars frame, or anything else that speaks Arrow."""
+    """Accepts a pandas or polars frame, or any other object that converts to an Arrow table."""
     try:
         table = pa.table(frame)
     except (pa.ArrowException, ValueError) as error:

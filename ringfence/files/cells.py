@@ -1,4 +1,4 @@
-"""Cells -> numbers, text and labels."""
+"""Parses table cells as numbers, text and labels."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,8 @@ NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
 
 
 class CellError(Exception):
+    """An invalid cell. `row` and `column` are indices into the cells that were being parsed."""
+
     def __init__(self, row: int, problem: str, column: int = 0) -> None:
         super().__init__(problem)
         self.row = row
@@ -22,26 +24,26 @@ class CellError(Exception):
 
 
 def numbers(columns: Sequence[pa.Array], decimal_comma: bool) -> Matrix:
-    """The columns as a matrix, with NaN for empty cells."""
+    """Parse the columns into a matrix, with NaN for missing values."""
     rows = len(columns[0])
     if not all(pa.types.is_string(column.type) for column in columns):
         return np.column_stack([_typed_numbers(*pair) for pair in enumerate(columns)])
     try:
-        # As one long column, because a wide table would pay for each call thousands of times.
+        # Parse all columns in one call, because a call for each is slow on a wide table.
         values = _parse_numbers(pa.concat_arrays(columns), decimal_comma)
     except CellError as error:
         raise CellError(error.row % rows, str(error), error.row // rows) from None
     return np.ascontiguousarray(values.reshape(-1, rows).T)
 
 
-def _typed_numbers(place: int, column: pa.Array) -> Matrix:
+def _typed_numbers(position: int, column: pa.Array) -> Matrix:
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return as_float32(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     try:
         return _parse_numbers(pa.array(texts(column), pa.string()), decimal_comma=False)
     except CellError as error:
-        raise CellError(error.row, str(error), place) from None
+        raise CellError(error.row, str(error), position) from None
 
 
 def _parse_numbers(cells: pa.Array, decimal_comma: bool) -> Matrix:
@@ -56,13 +58,17 @@ def _parse_numbers(cells: pa.Array, decimal_comma: bool) -> Matrix:
         text = pc.replace_substring(text, spelling, plain)
     if decimal_comma:
         grouped = pc.match_substring_regex(text, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
-        _refuse(cells, grouped, "is ambiguous beside decimal commas: drop thousands separators")
+        _raise_on_first(
+            cells, grouped, "is ambiguous beside decimal commas: drop thousands separators"
+        )
         text = pc.replace_substring(text, ",", ".")
-    _refuse(cells, pc.invert(pc.match_substring_regex(text, NUMBER)), "is not a plain number")
+    _raise_on_first(
+        cells, pc.invert(pc.match_substring_regex(text, NUMBER)), "is not a plain number"
+    )
     return as_float32(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
-def _refuse(cells: pa.Array, faulty: pa.Array, problem: str) -> None:
+def _raise_on_first(cells: pa.Array, faulty: pa.Array, problem: str) -> None:
     if (row := pc.index(faulty, True).as_py()) >= 0:
         raise CellError(row, f"{cells[row].as_py()[:60]!r} {problem}")
 
@@ -72,7 +78,7 @@ def texts(column: pa.Array) -> list[str | None]:
 
 
 def labels(cells: Sequence[object]) -> list[bool]:
-    """True for an anomaly."""
+    """Parse labels, where True means an anomaly."""
     words = [str(cell).strip().lower() for cell in cells]
     for row, word in enumerate(words):
         if word not in ANOMALOUS and word not in NORMAL:

@@ -1,4 +1,4 @@
-"""What each column of a table is for."""
+"""Assigns each column of a table its role: id, entity, time, label or feature."""
 
 import re
 from collections import defaultdict
@@ -9,20 +9,21 @@ from functools import lru_cache
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.limits import MAX_WIDTH
 
-USUAL_NAMES = {
+ROLE_PATTERNS = {
     "id": r"(event|record|row)?id|uuid|index|indexlevel0|unnamed0|",
     "entity": r"(entity|player|user|account|customer|bidder|device)(id|name)?",
     "time": r"(event)?(ts|time|date|datetime)|.*timestamp(ms)?|(created|updated|logged)(at|on)",
     "label": r"label|class|target|y|(is)?(anomaly|anomalous|outlier|bot|fraud|banned|cheater)",
 }
-ANOTHER_ID = re.compile(
+# Names such as `session_id`. These columns have no role, but are not features either.
+OTHER_ID_PATTERN = re.compile(
     r".*([_ -](id|ID|Id|ts)|[a-z](Id|ID))|(?i:(session|match|game|order|server)id)"
 )
 
 
 @dataclass(frozen=True)
 class Columns:
-    """What the user says of a table's columns. The others go by their names."""
+    """The roles that the user gave to columns. Other roles are guessed from the column names."""
 
     id: str | None = None
     entity: str | None = None
@@ -33,63 +34,65 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Columns by position."""
+class ColumnPlan:
+    """The positions of the columns that have a role, and of the feature columns."""
 
     roles: dict[str, int]
     features: list[int]
 
 
-def plan(header: Sequence[str], columns: Columns, model_names: Sequence[str] = ()) -> Plan:
-    """A column that the user or the model calls a feature is one, whatever its name."""
-    ignored = set(find(header, columns.ignore))
-    titles = {role: name for role in USUAL_NAMES if (name := getattr(columns, role))}
-    said = dict(zip(titles, find(header, titles.values()), strict=True))
-    folded, known = list(map(fold, header)), set(map(fold, model_names))
-    # Beside x, y is a coordinate.
-    if "x" in folded:
+def plan_columns(
+    header: Sequence[str], columns: Columns, model_names: Sequence[str] = ()
+) -> ColumnPlan:
+    """Assign the roles. A feature named by the user or the model stays one, whatever its name."""
+    ignored = set(find_columns(header, columns.ignore))
+    role_names = {role: name for role in ROLE_PATTERNS if (name := getattr(columns, role))}
+    explicit = dict(zip(role_names, find_columns(header, role_names.values()), strict=True))
+    normalised, known = list(map(normalise_name, header)), set(map(normalise_name, model_names))
+    # If there is an `x` column, `y` is a coordinate and not a label.
+    if "x" in normalised:
         known.add("y")
-    certain = {
-        *find(header, columns.feature),
-        *(p for p, name in enumerate(folded) if name in known),
+    named_features = {
+        *find_columns(header, columns.feature),
+        *(p for p, name in enumerate(normalised) if name in known),
     }
-    roles, features = dict(said), []
-    for place, name in enumerate(header):
-        if place in ignored or place in said.values():
+    roles, features = dict(explicit), []
+    for position, name in enumerate(header):
+        if position in ignored or position in explicit.values():
             continue
-        role = None if place in certain else usual_role(name)
-        if role in USUAL_NAMES:
-            roles.setdefault(role, place)
+        role = None if position in named_features else guess_role(name)
+        if role in ROLE_PATTERNS:
+            roles.setdefault(role, position)
         elif role is None:
-            features.append(place)
-    return Plan(roles, features)
+            features.append(position)
+    return ColumnPlan(roles, features)
 
 
-def usual_role(name: str) -> str | None:
-    for role, pattern in USUAL_NAMES.items():
+def guess_role(name: str) -> str | None:
+    for role, pattern in ROLE_PATTERNS.items():
         if re.fullmatch(pattern, re.sub(r"[\s_:-]", "", name.lower())):
             return role
-    return "another id" if ANOTHER_ID.fullmatch(name) else None
+    return "another id" if OTHER_ID_PATTERN.fullmatch(name) else None
 
 
 @lru_cache(maxsize=2 * MAX_WIDTH)
-def fold(name: str) -> str:
-    """Names match whatever their letter case and spacing."""
+def normalise_name(name: str) -> str:
+    """Remove differences of letter case and word separators, so that names can be compared."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def find(header: Sequence[str], names: Iterable[str]) -> list[int]:
-    """The place of each name. An exact match goes before one of another case or spacing."""
-    exact, folded = defaultdict(list), defaultdict(list)
-    for place, title in enumerate(header):
-        exact[title].append(place)
-        folded[fold(title)].append(place)
+def find_columns(header: Sequence[str], names: Iterable[str]) -> list[int]:
+    """Return each name's position. An exact match is preferred to a normalised one."""
+    exact, normalised = defaultdict(list), defaultdict(list)
+    for position, title in enumerate(header):
+        exact[title].append(position)
+        normalised[normalise_name(title)].append(position)
 
-    def only_place(name: str) -> int:
-        places = exact[name] or folded[fold(name)]
-        if len(places) != 1:
+    def only_position(name: str) -> int:
+        matches = exact[name] or normalised[normalise_name(name)]
+        if len(matches) != 1:
             among = f"{', '.join(map(repr, header[:5]))[:200]}{'...' if len(header) > 5 else ''}"
-            raise RingfenceError(f"{len(places) or 'no'} columns are named {name!r} among {among}")
-        return places[0]
+            raise RingfenceError(f"{len(matches) or 'no'} columns are named {name!r} among {among}")
+        return matches[0]
 
-    return list(map(only_place, names))
+    return list(map(only_position, names))

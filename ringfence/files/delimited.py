@@ -1,4 +1,4 @@
-"""CSV as people save it. The first lines tell the separator, the header and the decimal mark."""
+"""Reads CSV, detecting the separator, the header and the decimal mark from the first lines."""
 
 import csv
 import re
@@ -14,29 +14,31 @@ from ringfence.files.cells import MISSING
 from ringfence.files.grid import Grid, positions
 from ringfence_schemas.errors import RingfenceError
 
+# The format is detected from this much of the file. More gives better evidence and a slower start.
 HEAD_LINES = 200
 HEAD_BYTES = 2**20
+# Larger blocks hold longer rows and need fewer calls, but take more memory.
 BLOCK_BYTES = 2**21
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 Line = tuple[int, list[str]]
-"""The number of lines before a row, and its cells."""
+"""A row's first line in the file, counted from 0, and the row's cells."""
 
 
 def text_rows(path: Path) -> list[list[str]]:
-    """All rows of a small file that may hold no numbers."""
+    """Read a whole small file as text cells. Unlike `csv_grid`, this does not look for a header."""
     text = _lines(path)
-    return [cells for _, cells in _rows(text, _head(text, path)[0])]
+    return [cells for _, cells in _rows(text, _detect_separator(text, path)[0])]
 
 
 def csv_grid(path: Path) -> Grid:
     text = _lines(path, HEAD_BYTES)
-    separator, head = _head(text, path)
+    separator, head = _detect_separator(text, path)
     width = _width(head)
     start = _first_data_row(head, width)
     header = None
-    if (index := _header(head[:start], width, path)) is not None:
+    if (index := _header_index(head[:start], width, path)) is not None:
         header, start = head[index][1], index + 1
     skipped = head[start][0] if start < len(head) else len(text)
     return Grid(
@@ -50,23 +52,23 @@ def csv_grid(path: Path) -> Grid:
     )
 
 
-def _lines(path: Path, most_bytes: int = -1) -> list[str]:
+def _lines(path: Path, max_bytes: int = -1) -> list[str]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            return file.readlines(most_bytes)
+            return file.readlines(max_bytes)
     except UnicodeDecodeError:
         raise RingfenceError(f"{path.name} is not UTF-8 text: save it as CSV UTF-8") from None
 
 
-def _head(text: list[str], path: Path) -> tuple[str, list[Line]]:
-    """The separator, and the first rows as it splits them."""
+def _detect_separator(text: list[str], path: Path) -> tuple[str, list[Line]]:
+    """Return the separator, and the first rows split by it."""
     try:
         heads = {mark: list(islice(_rows(text, mark), HEAD_LINES)) for mark in ",;\t|"}
     except csv.Error as error:
         raise RingfenceError(f"{path.name} is not CSV: {error}") from None
     if not heads[","]:
         raise RingfenceError(f"{path.name} has no rows")
-    return max(heads.items(), key=lambda candidate: _fit(candidate[1]))
+    return max(heads.items(), key=lambda candidate: _separator_score(candidate[1]))
 
 
 def _rows(text: list[str], separator: str) -> Iterator[Line]:
@@ -79,13 +81,13 @@ def _rows(text: list[str], separator: str) -> Iterator[Line]:
 
 
 def _width(head: list[Line]) -> int:
-    """The commonest number of cells, and of those the largest."""
+    """Return the most common number of cells in a row. A tie goes to the larger number."""
     counts = Counter(len(cells) for _, cells in head)
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def _fit(head: list[Line]) -> tuple[bool, float]:
-    """The right separator makes several columns, and the most of them numbers."""
+def _separator_score(head: list[Line]) -> tuple[bool, float]:
+    """Rank a separator by whether it gives several columns, then by the share of numeric cells."""
     cells = [cell for _, cells in head[-20:] for cell in cells if cell]
     return _width(head) > 1, sum(map(_is_number, cells)) / max(len(cells), 1)
 
@@ -95,27 +97,29 @@ def _is_number(cell: str) -> bool:
 
 
 def _first_data_row(head: list[Line], width: int) -> int:
-    """Titles and headers hold text in the columns where data holds numbers."""
+    """Find where the data starts. Title and header rows have text in the numeric columns."""
     last_rows = [cells for _, cells in head if len(cells) == width][-10:]
     numeric = [
         any(map(_is_number, column)) for column in zip(*last_rows[1:] or last_rows, strict=True)
     ]
     for index, (_, cells) in enumerate(head):
-        under_numbers = [c for c, is_numeric in zip(cells, numeric, strict=False) if is_numeric]
-        numbers = sum(map(_is_number, under_numbers))
-        words = sum(cell.lower() not in MISSING for cell in under_numbers) - numbers
-        # A frame with no names is saved under the header 0, 1, 2...
-        counts_up = (
+        in_numeric_columns = [
+            c for c, is_numeric in zip(cells, numeric, strict=False) if is_numeric
+        ]
+        numbers = sum(map(_is_number, in_numeric_columns))
+        words = sum(cell.lower() not in MISSING for cell in in_numeric_columns) - numbers
+        # A data frame without column names is saved with the header 0, 1, 2...
+        is_numbered_header = (
             index == 0 and width > 2 and positions(width) in (cells, [*cells[1:], f"{width - 1}"])
         )
         follows_header = index and len(head[index - 1][1]) == width and all(head[index - 1][1][1:])
-        if not counts_up and (numbers > words or (follows_header and numbers)):
+        if not is_numbered_header and (numbers > words or (follows_header and numbers)):
             return index
     return next(index for index, (_, cells) in enumerate(head) if len(cells) == width) + 1
 
 
-def _header(above: list[Line], width: int, path: Path) -> int | None:
-    """Which row above the data names the most columns. The rows above that one are titles."""
+def _header_index(above: list[Line], width: int, path: Path) -> int | None:
+    """Find the header: the row above the data with the most distinct names, if it has enough."""
     names = [len(set(filter(None, cells))) for _, cells in above]
     if not above or max(names) < width / 2:
         return None
@@ -132,7 +136,7 @@ def _has_decimal_commas(data: list[Line], separator: str, path: Path) -> bool:
     marked = [(n, c) for n, cells in data for c in cells if _is_number(c) and {".", ","} & set(c)]
     if decimals := [cell for _, cell in marked if not THOUSANDS.fullmatch(cell)]:
         return any("," in cell for cell in decimals)
-    # Semicolons come from places that write 1.250 for a thousand and a quarter.
+    # Locales that separate columns with semicolons may write 1250 as 1.250, so this is ambiguous.
     if marked and separator == ";":
         raise RingfenceError(
             f"{path.name}, row {marked[0][0] + 1}: {marked[0][1]!r} could have decimals or"
@@ -145,7 +149,7 @@ def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[li
     names = positions(width)
     ragged: list[str] = []
 
-    def judge(row: pcsv.InvalidRow) -> str:
+    def handle_invalid_row(row: pcsv.InvalidRow) -> str:
         if not row.text.strip(f" \t{separator}"):
             return "skip"
         ragged.append(
@@ -163,7 +167,7 @@ def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[li
                 delimiter=separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=judge,
+                invalid_row_handler=handle_invalid_row,
             ),
             pcsv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),

@@ -1,4 +1,4 @@
-"""JSON Lines: an event a line, or a flat object a line."""
+"""Reads JSON Lines, where each line is either an event or a flat object of columns."""
 
 import json
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from ringfence.files.grid import Grid, chunk_rows
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Record, Records
 
+# Larger chunks need fewer calls to the decoder, and more memory.
 CHUNK_LINES = 4096
 
 
@@ -20,7 +21,7 @@ def holds_events(path: Path) -> bool:
 
 
 def read_events(path: Path) -> Iterator[Records]:
-    """Each line as a record whose offset is its line number."""
+    """Yield each line as a record, with its line number as the offset."""
     lines = _lines(path)
     while chunk := list(islice(lines, CHUNK_LINES)):
         yield Records.of(path.name, (Record(0, n, 0, None, line, None) for n, line in chunk))

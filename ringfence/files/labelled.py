@@ -1,3 +1,5 @@
+"""Adapts a labelled file for training."""
+
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,9 +10,10 @@ from ringfence_schemas.layout import Layout
 
 
 class Labelled:
-    """A file as the trainer reads it when told to trust its labels."""
+    """A training source that separates a file's normal events from its labelled anomalies."""
 
     remark = ". Events labelled as anomalies do not count"
+    """The trainer appends this to its error when there are too few events."""
 
     def __init__(self, events: EventFile) -> None:
         self.name = events.name

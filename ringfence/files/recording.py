@@ -1,7 +1,7 @@
-"""Recordings: one Zstandard stream of MessagePack.
+"""Writes and reads recordings of a topic. A recording is one Zstandard stream of MessagePack.
 
 A header comes first, then each record as [partition, offset, timestamp, key, value, headers],
-then the number of records. That last number shows that the file is whole.
+then the number of records. A file without that number was truncated.
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,8 +20,10 @@ log = structlog.get_logger()
 MAGIC = zstandard.FRAME_HEADER
 KIND = "ringfence-recording"
 FORMAT = 1
+# A chunk ends at either limit. Larger chunks need fewer calls to the decoder, and more memory.
 CHUNK_RECORDS = 4096
 CHUNK_BYTES = 2**24
+# These limits stop a damaged file from causing a huge allocation.
 MAX_ENTRY_BYTES = 2**27
 MAX_HEADERS = 2**16
 
@@ -41,7 +43,7 @@ def write_recording(path: Path, topic: str, chunks: Iterable[Records]) -> int:
         stream.write(pack(msgspec.to_builtins(Header(KIND, FORMAT, topic))))
         for records in chunks:
             stream.write(b"".join(map(pack, records)))
-            # What was recorded so far survives a kill.
+            # Flush each chunk, so that it can be read even if the process is killed.
             stream.flush()
             count += len(records)
         stream.write(pack(count))
@@ -49,7 +51,7 @@ def write_recording(path: Path, topic: str, chunks: Iterable[Records]) -> int:
 
 
 def read_recording(path: Path) -> Iterator[Records]:
-    """The file's records. One that was cut short gives all before the cut, and a warning."""
+    """Yield the file's records. A truncated file yields its complete ones, and logs a warning."""
     with path.open("rb") as file:
         stream = zstandard.ZstdDecompressor().stream_reader(file)
         entries = msgpack.Unpacker(
@@ -57,7 +59,7 @@ def read_recording(path: Path) -> Iterator[Records]:
         )
         try:
             yield from _chunks(entries, path)
-            stream.read(1)  # Reaches the checksum.
+            stream.read(1)  # Reading to the end verifies the checksum.
         except (zstandard.ZstdError, msgpack.UnpackException, ValueError) as error:
             raise RingfenceError(f"{path.name} is damaged, or not a recording: {error}") from None
 
@@ -71,10 +73,10 @@ def _chunks(entries: msgpack.Unpacker, path: Path) -> Iterator[Records]:
             f"{path.name} is in format {header.format}, too new for this Ringfence: upgrade"
         )
     chunk: list[Record] = []
-    count, promised, chunk_start = 0, None, 0
+    count, stored_count, chunk_start = 0, None, 0
     for entry in entries:
         if isinstance(entry, int):
-            promised = entry
+            stored_count = entry
             break
         chunk.append(msgspec.convert(entry, Record, builtin_types=[bytes]))
         count += 1
@@ -83,5 +85,5 @@ def _chunks(entries: msgpack.Unpacker, path: Path) -> Iterator[Records]:
             chunk, chunk_start = [], entries.tell()
     if chunk:
         yield Records.of(header.topic, chunk)
-    if promised != count:
+    if stored_count != count:
         log.warning("the recording was cut short", file=path.name, records_before_the_cut=count)

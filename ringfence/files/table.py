@@ -1,4 +1,4 @@
-"""A grid of cells -> events."""
+"""Turns a grid of cells into batches of events."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import structlog
 
 from ringfence.files import cells
-from ringfence.files.columns import Columns, Plan, find, fold, plan
+from ringfence.files.columns import ColumnPlan, Columns, find_columns, normalise_name, plan_columns
 from ringfence.files.grid import Grid
 from ringfence.files.times import TimeReader
 from ringfence_schemas.batch import Batch, Mask, Matrix
@@ -32,12 +32,12 @@ def _log(message: str) -> None:
 
 
 class Table(EventSource):
-    """Without an id column, events are numbered from 0. Empty rows do not count."""
+    """Each row is an event. Without an id column, the non-empty rows are numbered from 0."""
 
     def __init__(
         self, grid: Grid, columns: Columns, announce: Callable[[str], object] = _log
     ) -> None:
-        """`announce` is told, once, which columns are not features."""
+        """`announce` is called once with a message that lists the columns that are not features."""
         self._announce = cache(announce)
         self.name = grid.name
         self._grid = grid
@@ -45,34 +45,36 @@ class Table(EventSource):
 
     def layout(self, current: Layout | None = None) -> Layout:
         known = dict.fromkeys((current and current.names) or ())
-        names = [self._grid.header[place] for place in self._plan([*known]).features]
+        names = [self._grid.header[index] for index in self._plan([*known]).features]
         if not names:
             raise RingfenceError(f"{self.name} has no feature columns")
         if not self._grid.named:
             return current if current and current.width == len(names) else Layout(len(names))
-        spelling = {fold(name): name for name in known}
-        return Layout.named([n if n in known else spelling.get(fold(n), n) for n in names]).after(
-            current
-        )
+        spelling = {normalise_name(name): name for name in known}
+        names = [n if n in known else spelling.get(normalise_name(n), n) for n in names]
+        return Layout.named(names).after(current)
 
     def batches(self, layout: Layout) -> Iterator[Batch]:
         return (batch.readable() for batch, _ in self._read(layout, labelled=False))
 
     def labelled(self, layout: Layout) -> Iterator[tuple[Batch, Mask]]:
-        """Each batch, with True for the events that are labelled as anomalies."""
+        """Yield each batch with a mask of the events that are labelled as anomalies."""
         for batch, labels in self._read(layout, labelled=True):
             readable = batch.readable()
             yield readable, np.array(labels, bool)[np.isin(batch.records, readable.records)]
 
     def names_entities(self) -> bool:
-        """If not, its entities are row numbers, which mean nothing outside it."""
+        """Whether there is an id or entity column. Otherwise the entities are only row numbers."""
         return bool({"id", "entity"} & self._plan(None).roles.keys())
 
     def has_labels(self, layout: Layout) -> bool:
         return "label" in self._plan(layout.names).roles
 
     def records(self, current: Layout | None = None) -> Iterator[Records]:
-        """The rows as a producer would publish them: in that model's order, or else by name."""
+        """Encode the rows as a producer would publish them.
+
+        Features are an array in the order of `current`. Without `current`, named columns are a map.
+        """
         layout = current or self.layout()
         for batch, _ in self._read(layout, labelled=False):
             rows = (
@@ -89,38 +91,38 @@ class Table(EventSource):
             )
 
     def matrices(self, layout: Layout) -> Iterator[Matrix]:
-        """The features of every row, however many of them are missing."""
-        places = self._feature_places(layout, self._plan(layout.names))
-        return (self._features(*each, places) for each in self._filled_chunks())
+        """Yield every row's features, including rows that `batches` drops for missing values."""
+        indices = self._feature_indices(layout, self._plan(layout.names))
+        return (self._features(*each, indices) for each in self._non_empty_chunks())
 
-    def _plan(self, model_names: Sequence[str] | None) -> Plan:
-        with self._naming_file():
-            return plan(self._grid.header, self._columns, model_names or ())
+    def _plan(self, model_names: Sequence[str] | None) -> ColumnPlan:
+        with self._errors_with_file_name():
+            return plan_columns(self._grid.header, self._columns, model_names or ())
 
-    def _feature_places(self, layout: Layout, planned: Plan) -> list[int]:
-        header, places = self._grid.header, planned.features
+    def _feature_indices(self, layout: Layout, plan: ColumnPlan) -> list[int]:
+        header, indices = self._grid.header, plan.features
         if layout.names and self._grid.named:
-            with self._naming_file(", and the model reads that feature"):
-                places = find(header, layout.names)
-        elif len(places) != layout.width:
+            with self._errors_with_file_name(", and the model reads that feature"):
+                indices = find_columns(header, layout.names)
+        elif len(indices) != layout.width:
             raise RingfenceError(
-                f"{self.name} has {len(places)} feature columns and the model reads {layout.width}"
+                f"{self.name} has {len(indices)} feature columns and the model reads {layout.width}"
             )
-        if unused := sorted(set(range(len(header))) - {*places}):
-            roles = {place: role for role, place in planned.roles.items()}
-            uses = (f"{header[place]!r} ({roles.get(place, 'not used')})" for place in unused)
+        if unused := sorted(set(range(len(header))) - {*indices}):
+            roles = {index: role for role, index in plan.roles.items()}
+            uses = (f"{header[index]!r} ({roles.get(index, 'not used')})" for index in unused)
             self._announce(f"columns of {self.name} that are not features: {', '.join(uses)}")
-        return places
+        return indices
 
     def _read(self, layout: Layout, *, labelled: bool) -> Iterator[tuple[Batch, list[bool]]]:
-        planned = self._plan(layout.names)
-        places, roles = self._feature_places(layout, planned), planned.roles
+        plan = self._plan(layout.names)
+        indices, roles = self._feature_indices(layout, plan), plan.roles
         if labelled and "label" not in roles:
             raise RingfenceError(f"{self.name} has no label column: name one with --label")
-        clock = TimeReader()
+        time_reader = TimeReader()
         count = 0
-        for chunk, row_numbers in self._filled_chunks():
-            features = self._features(chunk, row_numbers, places)
+        for chunk, row_numbers in self._non_empty_chunks():
+            features = self._features(chunk, row_numbers, indices)
             numbers = list(range(count, count + len(features)))
             count += len(features)
             ids = _identifiers(chunk, roles.get("id"), numbers)
@@ -129,19 +131,19 @@ class Table(EventSource):
                 raise RingfenceError(f"{self.name}, row {row_numbers[-1]} holds totals: delete it")
             ts, labels = [0] * len(ids), []
             if "time" in roles:
-                with self._naming_cell(row_numbers, [roles["time"]]):
-                    ts = clock.read(chunk[roles["time"]])
+                with self._errors_with_cell_location(row_numbers, [roles["time"]]):
+                    ts = time_reader.read(chunk[roles["time"]])
             if labelled:
-                with self._naming_cell(row_numbers, [roles["label"]]):
+                with self._errors_with_cell_location(row_numbers, [roles["label"]]):
                     labels = cells.labels(chunk[roles["label"]].to_pylist())
             yield Batch(features, ids, entities, ts, numbers, [None] * len(ids)), labels
 
-    def _features(self, chunk: Chunk, row_numbers: Sequence[int], places: list[int]) -> Matrix:
-        with self._naming_cell(row_numbers, places):
-            return cells.numbers([chunk[place] for place in places], self._grid.decimal_comma)
+    def _features(self, chunk: Chunk, row_numbers: Sequence[int], indices: list[int]) -> Matrix:
+        with self._errors_with_cell_location(row_numbers, indices):
+            return cells.numbers([chunk[index] for index in indices], self._grid.decimal_comma)
 
-    def _filled_chunks(self) -> Iterator[tuple[Chunk, Sequence[int]]]:
-        """Chunks without their empty rows, and the number of each row that is left."""
+    def _non_empty_chunks(self) -> Iterator[tuple[Chunk, Sequence[int]]]:
+        """Yield each chunk without its empty rows, and the remaining rows' numbers in the file."""
         first = self._grid.first_row
         for chunk in self._grid.chunks():
             row_numbers: Sequence[int] = range(first, first + len(chunk[0]))
@@ -154,18 +156,20 @@ class Table(EventSource):
                 yield chunk, row_numbers
 
     @contextmanager
-    def _naming_file(self, remark: str = "") -> Iterator[None]:
+    def _errors_with_file_name(self, suffix: str = "") -> Iterator[None]:
         try:
             yield
         except RingfenceError as error:
-            raise RingfenceError(f"{self.name}: {error}{remark}") from None
+            raise RingfenceError(f"{self.name}: {error}{suffix}") from None
 
     @contextmanager
-    def _naming_cell(self, row_numbers: Sequence[int], places: list[int]) -> Iterator[None]:
+    def _errors_with_cell_location(
+        self, row_numbers: Sequence[int], indices: list[int]
+    ) -> Iterator[None]:
         try:
             yield
         except cells.CellError as error:
-            title = self._grid.header[places[error.column]]
+            title = self._grid.header[indices[error.column]]
             raise RingfenceError(
                 f"{self.name}, row {row_numbers[error.row]}, column {title!r}: {error}."
                 " Correct the cell, or leave the column out with --ignore"
@@ -173,11 +177,11 @@ class Table(EventSource):
 
 
 def _identifiers(
-    chunk: Chunk, place: int | None, defaults: Sequence[Identifier]
+    chunk: Chunk, index: int | None, defaults: Sequence[Identifier]
 ) -> list[Identifier]:
-    if place is None:
+    if index is None:
         return list(defaults)
-    column = chunk[place]
+    column = chunk[index]
     given = column.to_pylist() if pa.types.is_integer(column.type) else cells.texts(column)
     return [
         default if cell is None else cell for cell, default in zip(given, defaults, strict=True)

@@ -1,4 +1,4 @@
-"""Cells -> epoch milliseconds."""
+"""Parses a column of times into epoch milliseconds."""
 
 import re
 from collections.abc import Sequence
@@ -21,19 +21,19 @@ EPOCH_SECONDS = range(10**8, 10**11)
 
 
 class TimeReader:
-    """Reads one column of times. It remembers which of day and month comes first."""
+    """Reads one column chunk by chunk, and remembers whether its dates put the day first."""
 
     def __init__(self) -> None:
         self._day_first: bool | None = None
 
     def read(self, column: pa.Array) -> list[int]:
-        """Epoch milliseconds, with 0 for an empty cell. A time with no zone is UTC."""
-        times = _as_programs_write(column)
+        """Return epoch milliseconds, with 0 for an empty cell. A time with no zone is UTC."""
+        times = _parse_vectorised(column)
         if times is not None and 0 <= times.min() <= times.max() <= MAX_TIMESTAMP:
             return list(times.tolist())
-        return self._as_people_write(texts(column))
+        return self._parse_each_cell(texts(column))
 
-    def _as_people_write(self, cells: Sequence[str | None]) -> list[int]:
+    def _parse_each_cell(self, cells: Sequence[str | None]) -> list[int]:
         if self._day_first is None:
             self._day_first = _day_first(cells)
         if all(cell and SPREADSHEET_DAY.fullmatch(cell) for cell in cells):
@@ -53,13 +53,13 @@ class TimeReader:
         ):
             epoch = float(text) * (1000 if int(float(text[:20])) in EPOCH_SECONDS else 1)
         else:
-            moment = self._moment(text)
+            moment = self._parse_datetime(text)
             epoch = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
         if not 0 <= epoch <= MAX_TIMESTAMP:
             raise ValueError("is not a time between the years 1970 and 9999")
         return round(epoch)
 
-    def _moment(self, text: str) -> datetime:
+    def _parse_datetime(self, text: str) -> datetime:
         try:
             return datetime.fromisoformat(text)
         except ValueError:
@@ -68,13 +68,13 @@ class TimeReader:
         if match and self._day_first is None and int(match[1]) != int(match[3]):
             raise ValueError("could have its day or its month first: write dates as 2027-01-31")
         try:
-            return dates.parse(text, dayfirst=bool(match and self._day_first), tzinfos=_zone)
+            return dates.parse(text, dayfirst=bool(match and self._day_first), tzinfos=_utc_offset)
         except (ValueError, OverflowError):
             raise ValueError("is not a time, or its zone is not an offset such as +01:00") from None
 
 
-def _as_programs_write(column: pa.Array) -> NDArray[np.int64] | None:
-    """A whole column at once, if it is all ISO 8601, or all epoch times of 10 or 13 digits."""
+def _parse_vectorised(column: pa.Array) -> NDArray[np.int64] | None:
+    """Parse a column that is all ISO 8601, or all 10- or 13-digit epoch times. Else return None."""
     if column.null_count:
         return None
     with suppress(pa.ArrowException):
@@ -88,8 +88,8 @@ def _as_programs_write(column: pa.Array) -> NDArray[np.int64] | None:
     return None
 
 
-def _zone(name: str | None, offset: int | None) -> int:
-    """A name such as CST stands for several zones."""
+def _utc_offset(name: str | None, offset: int | None) -> int:
+    """Reject a zone that is given only by name, because names such as CST are ambiguous."""
     if name and offset is None:
         raise ValueError(name)
     return offset or 0
