@@ -1,4 +1,4 @@
-"""Alerts grouped by entity: who should be looked at first?"""
+"""Groups alerts by entity, and ranks the entities for review."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from ringfence_schemas.messages import Alert
 
 @dataclass
 class Case:
+    """A summary of one entity's alerts."""
+
     worst: Alert
     flagged: int
-    """Its alerts, and the repeats that were folded into them."""
+    """The number of flagged events: the alerts, plus the repeats that the cooldown suppressed."""
     total_score: float
     first_ts: int
     last_ts: int
 
 
 class Cases:
-    """Replayed alerts make cases of their own, so that a test never adds to a real one."""
+    """Keeps replayed alerts in separate cases, so that a replay never adds to a live case."""
 
     def __init__(self) -> None:
         self._cases: dict[tuple[str, bool], Case] = {}
@@ -33,5 +35,5 @@ class Cases:
                 case.worst = alert
 
     def ranked(self) -> list[Case]:
-        """By the sum of their scores, so that both persistence and severity count."""
+        """Sort the cases by total score, highest first, so both frequency and severity count."""
         return sorted(self._cases.values(), key=lambda case: -case.total_score)

@@ -1,4 +1,4 @@
-"""Alerts for people to read on a terminal."""
+"""Formats alerts and tables for people to read."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -24,7 +24,7 @@ def describe(alert: Alert) -> str:
 
 
 def marks(alert: Alert) -> list[str]:
-    """The reasons not to ban on this alert."""
+    """Return tags that warn against acting on an alert that was replayed or raised during drift."""
     return ["[REPLAY]"] * alert.replay + ["[DRIFT]"] * alert.drift
 
 
@@ -47,7 +47,7 @@ def clock(ts: int) -> str:
 
 
 def printable(text: object) -> str:
-    """Users' text, with nothing in it that a terminal would obey."""
+    """Escape unprintable characters, so that users' text cannot send commands to a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 

@@ -1,4 +1,4 @@
-"""How well scores separate labelled anomalies, and the classical detectors to compare with."""
+"""Measures how well scores separate labelled anomalies, and fits baselines to compare with."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,12 +11,13 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 
 Numbers = NDArray[Any]
+# More training rows help the baselines, but the one-class SVM's time grows at least quadratically.
 BASELINE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """What is flagged as the threshold comes down past each distinct score."""
+    """The cumulative true and false positives at each distinct score, from highest to lowest."""
 
     thresholds: Numbers
     caught: Numbers
@@ -50,7 +51,7 @@ class Ranking:
 
 
 def baselines(training: Matrix, seed: int = 0) -> Iterator[tuple[str, Callable[[Matrix], Numbers]]]:
-    """Each classical detector's name and scoring function, at PyOD's defaults."""
+    """Fit each classical detector with its defaults, and yield its name and scoring function."""
     try:
         from pyod.models.iforest import IForest
         from pyod.models.knn import KNN
@@ -67,17 +68,17 @@ def baselines(training: Matrix, seed: int = 0) -> Iterator[tuple[str, Callable[[
         "Mahalanobis": lambda: EmpiricalCovariance().fit(rows).mahalanobis,
     }
     for name, fit in fitters.items():
-        yield name, _after(prepare, fit())  # type: ignore[no-untyped-call]
+        yield name, _compose(prepare, fit())  # type: ignore[no-untyped-call]
 
 
 def standardiser(training: Matrix) -> Callable[[Matrix], Numbers]:
-    """The classical detectors take neither missing values nor infinity."""
+    """Return a function that standardises rows. It replaces NaN and infinity for the baselines."""
     finite = np.ma.masked_invalid(training.astype(np.float64))
     mean, spread = finite.mean(axis=0).filled(0), finite.std(axis=0).filled(0)
     return lambda rows: np.nan_to_num((rows - mean) / np.where(spread, spread, 1)).clip(-1e9, 1e9)
 
 
-def _after(
+def _compose(
     prepare: Callable[[Matrix], Numbers], score: Callable[[Numbers], Numbers]
 ) -> Callable[[Matrix], Numbers]:
     return lambda rows: score(prepare(rows))

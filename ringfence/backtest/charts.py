@@ -1,4 +1,4 @@
-"""The report's pictures, as data URLs. None of them holds a user's text but a version's name."""
+"""Draws the backtest report's charts and images, as PNG data URLs."""
 
 import base64
 import io
@@ -24,15 +24,15 @@ GREY = "#94a3b8"
 BINS = 60
 
 Outcomes = Mapping[str, Outcome]
-"""By the name that the legend gives each."""
+"""Each model's outcome, keyed by its name in the legend."""
 
 
 def charts(outcomes: Outcomes) -> Iterator[tuple[str, str]]:
-    """Each chart's title and picture."""
+    """Yield each chart's title and data URL. Version names are the only user text in a chart."""
     drawings = {
         "Alerts over time": _over_time,
         "Scores against the threshold": _scores,
-        "Map of the codes": _map,
+        "Map of the codes": _code_map,
     }
     if all(each.recall is not None and not np.all(each.labels) for each in outcomes.values()):
         drawings["Precision and recall"] = _precision_recall
@@ -56,7 +56,7 @@ def _over_time(axes: Axes, outcomes: Outcomes) -> None:
             if timed
             else np.arange(len(outcome.ts))
         )
-        # A stray time must not squeeze all the others into one bar.
+        # Clip the range, or one stray timestamp would squeeze all the others into one bar.
         low, high = np.quantile(x[outcome.ts > 0] if timed else x, [0.0005, 0.9995])
         bins = np.histogram(x[outcome.flagged].clip(low, high), BINS, (low, high))
         axes.stairs(*bins, fill=colour == COLOURS[0], color=colour, alpha=0.8, label=name)
@@ -77,7 +77,7 @@ def _scores(axes: Axes, outcomes: Outcomes) -> None:
     axes.set(xlabel="Score", ylabel="Events", yscale="log", ylim=(0.5, None))
 
 
-def _map(axes: Axes, outcomes: Outcomes) -> None:
+def _code_map(axes: Axes, outcomes: Outcomes) -> None:
     codes = _first(outcomes).codes
     usual = (codes[False] if len(codes[False]) > 2 else np.concatenate([*codes.values()])).astype(
         float
@@ -86,7 +86,7 @@ def _map(axes: Axes, outcomes: Outcomes) -> None:
     directions = np.linalg.eigh((usual - centre).T @ (usual - centre))[1][:, :-3:-1]
     spread = ((usual - centre) @ directions).std(axis=0) + 1e-9
     for flagged, style in {False: (GREY, 4, "passed"), True: (COLOURS[0], 10, "flagged")}.items():
-        # Far alerts are drawn in, or the normal events would be a dot.
+        # asinh compresses large distances. Otherwise the normal events would shrink to a dot.
         x, y = np.arcsinh((codes[flagged] - centre) @ directions / spread / 2).T
         axes.scatter(
             x, y, style[1], style[0], alpha=0.7, linewidths=0, label=f"{style[2]} (sample)"
@@ -107,8 +107,8 @@ def _precision_recall(axes: Axes, outcomes: Outcomes) -> None:
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.03))
 
 
-def image_triple(observed: Matrix, expected: Matrix, shape: Shape) -> Sequence[str]:
-    """The input, its reconstruction and the error."""
+def reconstruction_images(observed: Matrix, expected: Matrix, shape: Shape) -> Sequence[str]:
+    """Return data URLs of the input, its reconstruction and the error between them."""
     channels = 3 if shape[0] == 3 else 1
     seen, rebuilt = (
         np.moveaxis(row.reshape(shape)[:channels], 0, -1).astype(float)

@@ -1,21 +1,21 @@
-"""One HTML page that needs nothing else, and runs no script."""
+"""Renders the backtest report as one self-contained HTML page with no scripts."""
 
 from collections.abc import Sequence
 
 import jinja2
 
 from ringfence import display
-from ringfence.backtest.charts import Outcomes, charts, image_triple
+from ringfence.backtest.charts import Outcomes, charts, reconstruction_images
 from ringfence.backtest.outcome import Outcome
 from ringfence_core.detector.model import Model
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.messages import Alert
 
-BUDGETS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
+ALERT_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 
 
 def render(file_name: str, outcomes: Outcomes) -> str:
-    """The first outcome is the model under test, and a second one what it is compared with."""
+    """The first outcome is from the model under test. A second, if given, is compared with it."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ringfence.backtest", "."),
         autoescape=True,
@@ -23,14 +23,14 @@ def render(file_name: str, outcomes: Outcomes) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shown = (
+    filters = (
         display.clock,
         display.describe_reason,
         display.feature_name,
         display.number,
         display.printable,
     )
-    environment.filters |= {function.__name__: function for function in shown}
+    environment.filters |= {function.__name__: function for function in filters}
     environment.filters["count"] = "{:,}".format
     environment.globals |= {"pictures": _pictures, "at_budgets": _at_budgets}
     template = environment.get_template("report.html")
@@ -42,14 +42,14 @@ def _pictures(alert: Alert, model: Model) -> Sequence[str]:
         return []
     features = alert.features
     row = as_float32(list(features.values()) if isinstance(features, dict) else features)
-    return image_triple(row, model.expected(row[None])[0], shape)
+    return reconstruction_images(row, model.expected(row[None])[0], shape)
 
 
 def _at_budgets(outcome: Outcome) -> list[tuple[float, int, int]]:
-    """For each alert rate: the anomalies caught, and the false alerts."""
+    """Return (alert rate, anomalies caught, false alerts) for each of several alert rates."""
     assert outcome.labels is not None
     p_values, labels = 10.0**-outcome.score, outcome.labels
     return [
         (rate, int((p_values[labels] < rate).sum()), int((p_values[~labels] < rate).sum()))
-        for rate in sorted({*BUDGETS, outcome.model.alert_rate})
+        for rate in sorted({*ALERT_RATES, outcome.model.alert_rate})
     ]

@@ -1,4 +1,4 @@
-"""The `ringfence` command: read the settings, then hand over to one module of `commands`."""
+"""The `ringfence` command: parses arguments and settings, then runs a module of `commands`."""
 
 import difflib
 import io
@@ -19,6 +19,7 @@ from ringfence_schemas.errors import RingfenceError
 
 log = structlog.get_logger()
 
+# The shell's conventional exit codes: 128 plus the number of SIGINT or SIGPIPE.
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
@@ -32,14 +33,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         settings = _settings(flags)
         configure_logging(settings.log_level)
-        # Imported only now: what a command does not use, such as torch, is never loaded.
+        # Importing only the chosen command avoids loading libraries it does not use, such as torch.
         import_module(f"ringfence.cli.commands.{command.replace('-', '_')}").run(
             settings, **options
         )
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain again as it flushes.
+        # A reader such as `head` closed the pipe. Redirect stdout, or the flush at exit fails too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(BROKEN_PIPE)
     except (RingfenceError, OSError) as error:
@@ -51,7 +52,8 @@ def _settings(flags: dict[str, Any]) -> Settings:
     known = [name.upper() for name in Settings.model_fields]
     for variable in [*os.environ, *dotenv_values(".env")]:
         name = variable.upper().removeprefix(PREFIX)
-        # Only near misses: Kubernetes sets variables of this prefix for a service of this name.
+        # Reject only likely typos, because Kubernetes sets its own RINGFENCE_* variables for a
+        # service named ringfence.
         if name != variable.upper() and name not in known:
             for meant in difflib.get_close_matches(name, known, n=1, cutoff=0.75):
                 raise RingfenceError(f"{variable} is not a setting: is it {PREFIX}{meant}?")

@@ -1,4 +1,4 @@
-"""The values that options take."""
+"""Parses and validates the values of command-line options, as argparse types."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from ringfence_core.settings import parse_duration
 
 
 def moment(text: str) -> int:
-    """Epoch milliseconds."""
+    """Parse an ISO 8601 time, or an age such as 2h, into epoch milliseconds."""
     try:
         seconds = time.time() - parse_duration(text).total_seconds()
     except ValueError:

@@ -1,4 +1,4 @@
-"""CSV for standard output, safe to open in a spreadsheet."""
+"""Writes CSV to standard output, escaped so that it is safe to open in a spreadsheet."""
 
 import csv
 import re
@@ -16,21 +16,21 @@ FORMULA = re.compile(r"\s*([=+@]|-(?!\d+$))")
 
 
 def as_text(cells: Iterable[object]) -> pa.Array:
-    """Users' text as cells that neither a spreadsheet nor a terminal will run."""
+    """Return a text column with spreadsheet formulas and terminal control characters escaped."""
     texts = list(map(str, cells))
     column = pa.array(texts, pa.string())
     if pc.all(pc.match_substring_regex(column, HARMLESS)).as_py():
         return column
-    return pa.array(map(_inert, texts), pa.string())
+    return pa.array(map(_escape, texts), pa.string())
 
 
-def _inert(text: str) -> str:
+def _escape(text: str) -> str:
     text = text if text.isprintable() else printable(text)
     return f"'{text}" if FORMULA.match(text) else text
 
 
 def write_csv(header: Sequence[str], tables: Iterable[pa.Table]) -> None:
-    """The header is written with the first table, so a file that cannot be read prints nothing."""
+    """Write the tables. The header waits for the first one, so unreadable input prints nothing."""
     out = sys.stdout.buffer
     heading = f"{','.join(header)}\n".encode()
     for table in tables:
@@ -42,9 +42,9 @@ def write_csv(header: Sequence[str], tables: Iterable[pa.Table]) -> None:
 
 
 def write_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A row at a time, as they come."""
+    """Write and flush each row as it arrives."""
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(header)
     for row in rows:
-        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row)
+        writer.writerow(_escape(cell) if isinstance(cell, str) else cell for cell in row)
         sys.stdout.flush()
