@@ -26,45 +26,90 @@ from ringfence_trainer.fitting import Options
 __all__ = ["Detector", "Scores", "fit", "load"]
 
 Rows = Any
-"""A matrix, a list of rows, or a pandas or polars frame, whose columns go by name."""
+"""A matrix, a list of rows, or a pandas or polars frame, whose columns are matched by name."""
 
 
 class Detector:
-    """A fitted model. It gives the scores that a worker would give."""
+    """A fitted model, which gives the same scores as a worker. Get one from `fit` or `load`.
+
+    Example:
+        >>> rows = np.random.default_rng(0).normal(size=(5000, 2))
+        >>> detector = fit(rows, feature_names=["a", "b"])
+        >>> detector.score([[0, 0], [0, 50]]).anomaly.tolist()
+        [False, True]
+        >>> detector.explain([0, 50])[0][0].feature
+        'b'
+        >>> bool(abs(detector.reconstruct([0, 50])[0, 1]) < 5)
+        True
+        >>> detector.embed([0, 50]).shape
+        (1, 96)
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
 
     @property
     def version(self) -> str | None:
-        """Its name in a store, once it is in one."""
+        """The model's name in a store, or None if it was never saved."""
         return self.model.version or None
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
+        """The features in the order that arrays must follow, or None if they have no names."""
         return self.model.layout.names
 
     @property
     def alert_rate(self) -> float:
+        """The share of normal rows that `score` flags."""
         return self.model.alert_rate
 
     def score(self, rows: Rows) -> Scores:
+        """Score how unusual each row is.
+
+        Args:
+            rows: One row or many. A frame's columns are matched to the features by name.
+
+        Returns:
+            The arrays `score`, `p_value`, `anomaly`, `autoencoder` and `svdd`.
+        """
         return self.model.score(_matrix(rows, self.model.layout))
 
     def embed(self, rows: Rows) -> Matrix:
-        """Each row's code."""
+        """Return each row's code, which is the encoder's output.
+
+        Args:
+            rows: As for `score`.
+        """
         return self.model.embed(_matrix(rows, self.model.layout))
 
     def reconstruct(self, rows: Rows) -> Matrix:
-        """What the model expected each row to be, in the rows' own units."""
+        """Return the values that the model expected for each row, in the rows' own units.
+
+        Args:
+            rows: As for `score`.
+        """
         return self.model.expected(_matrix(rows, self.model.layout))
 
     def explain(self, rows: Rows) -> list[list[Reason]]:
-        """For each row, the features that add most to its score."""
+        """Find the features that add most to each row's score.
+
+        Args:
+            rows: As for `score`.
+
+        Returns:
+            Up to five reasons for each row, with `feature`, `observed`, `expected` and `share`.
+        """
         return self.model.explain(_matrix(rows, self.model.layout))
 
     def save(self, store: str | PathLike[str]) -> str:
-        """Make this the store's current model, and return its version."""
+        """Make this the store's current model, without the gate's checks. Workers then serve it.
+
+        Args:
+            store: A folder, which is created if necessary, or a URL such as `s3://bucket/game`.
+
+        Returns:
+            The new version's name.
+        """
         target = ModelStore(store)
         target.promote(target.add(self.model, Training("Python")))
         return self.model.version
@@ -81,7 +126,28 @@ def fit(
     alert_rate: float = DEFAULT_ALERT_RATE,
     device: DeviceName = "auto",
 ) -> Detector:
-    """Fit a detector to mostly normal rows. `shape` says that they are flattened images."""
+    """Fit a detector to rows that are mostly normal.
+
+    Args:
+        rows: At least 20 rows, as a matrix, a list of rows, or a pandas or polars frame. NaN and
+            None are missing values.
+        known_anomalies: Rows that are known to be bad. The detector also flags rows like these.
+        feature_names: A name for each column. For a frame, these choose the columns to use.
+        shape: Give (channels, height, width) or (height, width) if the rows are images.
+        seed: On one machine, the same rows and seed give the same model.
+        preset: The networks and how they are trained. docs/models.md lists the presets.
+        alert_rate: The share of normal rows to flag, between 0 and 1.
+        device: "cpu", "cuda" or "mps". "auto" takes a CUDA GPU if there is one.
+
+    Raises:
+        RingfenceError: The rows cannot be read, or are too few or too alike to learn from.
+
+    Example:
+        >>> rows = np.random.default_rng(0).lognormal([1, 6], 0.3, (5000, 2))
+        >>> detector = fit(rows, feature_names=["hours", "gold"], alert_rate=0.01)
+        >>> detector.score([[3, 400], [23, 90_000]]).anomaly.tolist()
+        [False, True]
+    """
     if feature_names is not None:
         layout = Layout.named(list(map(str, feature_names)))
     elif _is_frame(rows):
@@ -101,7 +167,22 @@ def load(
     alert_rate: float | None = None,
     device: DeviceName = "auto",
 ) -> Detector:
-    """A stored detector: by default the current one, at the alert rate it was trained with."""
+    """Load a detector that `save` or `ringfence train` stored.
+
+    Args:
+        store: The store's folder or URL.
+        version: A name that `ringfence models` lists. By default, the current version.
+        alert_rate: The share of normal rows to flag. By default, the rate it was trained with.
+        device: As for `fit`.
+
+    Raises:
+        RingfenceError: The store cannot be read, or the version is absent or damaged.
+
+    Example:
+        >>> version = fit(np.random.default_rng(0).normal(size=(5000, 2))).save("models")
+        >>> load("models", alert_rate=0.01).version == version
+        True
+    """
     model = ModelStore(store).load(version).to(device)
     if alert_rate is not None:
         model.alert_rate = _checked(alert_rate)
@@ -139,7 +220,7 @@ def _no_rows(layout: Layout) -> Matrix:
 
 
 def _numbers(rows: Rows) -> Matrix:
-    """One vector is one row, and images are flattened."""
+    """Convert rows to a matrix. A vector is one row, and images are flattened."""
     try:
         array = as_float32(rows)
     except (TypeError, ValueError) as error:

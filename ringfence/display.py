@@ -10,11 +10,11 @@ SHOWN_REASONS = 3
 
 def describe(alert: Alert) -> str:
     heading = [
-        clock(alert.ts),
+        format_time(alert.ts),
         printable(alert.entity),
         f"score {alert.score:.1f}",
         f"alert {alert.alert_id}",
-        *marks(alert),
+        *warning_tags(alert),
         *([f"after {alert.repeats} folded repeats"] if alert.repeats else []),
     ]
     lines = ["  ".join(heading), *map(describe_reason, alert.reasons[:SHOWN_REASONS])]
@@ -23,14 +23,14 @@ def describe(alert: Alert) -> str:
     return "\n    ".join(lines)
 
 
-def marks(alert: Alert) -> list[str]:
+def warning_tags(alert: Alert) -> list[str]:
     """Return tags that warn against acting on an alert that was replayed or raised during drift."""
     return ["[REPLAY]"] * alert.replay + ["[DRIFT]"] * alert.drift
 
 
 def describe_reason(reason: Reason) -> str:
-    observed = "missing" if reason.observed is None else number(reason.observed)
-    expected = f"expected {number(reason.expected)}"
+    observed = "missing" if reason.observed is None else format_number(reason.observed)
+    expected = f"expected {format_number(reason.expected)}"
     return f"{feature_name(reason.feature)} is {observed}, {expected} ({reason.share:.0%})"
 
 
@@ -38,11 +38,11 @@ def feature_name(feature: Feature) -> str:
     return f"feature {feature}" if isinstance(feature, int) else printable(feature)
 
 
-def number(value: float) -> str:
+def format_number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
-def clock(ts: int) -> str:
+def format_time(ts: int) -> str:
     return f"{datetime.fromtimestamp(ts // 1000, UTC):%Y-%m-%d %H:%M:%S}Z"
 
 

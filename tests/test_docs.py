@@ -1,5 +1,6 @@
 """The manual's examples run as they are written."""
 
+import doctest
 import re
 import shlex
 import subprocess
@@ -8,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from ringfence import api
 from ringfence.cli.arguments import build_parser
+from ringfence_schemas import producer as encoders
 from tests.harness import run, until
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +36,12 @@ def test_a_pages_examples_run(name):
     for arguments in commands("".join(blocks(page, "sh"))):
         outcome = run(*arguments)
         assert outcome.code == 0, outcome.err
+
+
+@pytest.mark.parametrize("module", [api, encoders], ids=lambda module: module.__name__)
+def test_the_examples_in_docstrings_run(module):
+    results = doctest.testmod(module)
+    assert results.attempted and not results.failed
 
 
 def test_the_readme_gets_from_a_producer_to_alerts(one_stream):

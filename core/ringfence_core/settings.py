@@ -49,8 +49,8 @@ def _not_zero(duration: timedelta) -> timedelta:
     return duration
 
 
-def _shaped(pattern: str, advice: str) -> BeforeValidator:
-    """pydantic's own message would be the regular expression."""
+def _matching(pattern: str, advice: str) -> BeforeValidator:
+    """Match a pattern, and give `advice` on failure. pydantic would show the pattern."""
 
     def check(value: object) -> object:
         if isinstance(value, str) and not re.fullmatch(pattern, value):
@@ -61,11 +61,13 @@ def _shaped(pattern: str, advice: str) -> BeforeValidator:
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_not_zero)]
-Topic = Annotated[str, _shaped(r"[A-Za-z0-9._-]{1,249}", "use letters, digits, '.', '_' and '-'")]
+Topic = Annotated[str, _matching(r"[A-Za-z0-9._-]{1,249}", "use letters, digits, '.', '_' and '-'")]
 BROKER = r" *(\w+://)?([\w.-]+|\[[\w:.%]+\])(:\d{1,5})? *"
-Brokers = Annotated[str, _shaped(f"{BROKER}(,{BROKER})*,?", "give host:port, with commas between")]
-Version = Annotated[str, _shaped(r"\d+(\.\d+)+", "give a version such as 2.3")]
-TimeOfDay = Annotated[time, _shaped(r"\d\d:\d\d.*", "give a time such as 03:00")]
+Brokers = Annotated[
+    str, _matching(f"{BROKER}(,{BROKER})*,?", "give host:port, with commas between")
+]
+Version = Annotated[str, _matching(r"\d+(\.\d+)+", "give a version such as 2.3")]
+TimeOfDay = Annotated[time, _matching(r"\d\d:\d\d.*", "give a time such as 03:00")]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 
 
@@ -153,7 +155,7 @@ class Settings(BaseSettings):
     delivery_timeout: Duration = Field("60s")  # type: ignore[assignment]
     """How long a record may take to be confirmed."""
     give_up_after: Duration = Field("15m")  # type: ignore[assignment]
-    """A worker that has not worked for this long exits with the cause."""
+    """A worker that has made no progress for this long exits with the cause."""
     metrics_host: str = "127.0.0.1"
     """The address of /metrics, /livez and /readyz."""
     metrics_port: int = Field(9464, ge=0, le=65_535)
@@ -167,7 +169,7 @@ class Settings(BaseSettings):
     """Pruning keeps every version that served within this time."""
 
     log_level: LogLevel = "info"
-    """The least level that is logged."""
+    """The lowest level that is logged."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -185,7 +187,7 @@ class Settings(BaseSettings):
 
     @property
     def topics(self) -> list[str]:
-        """Those in use."""
+        """The topics in use."""
         return [topic for _, topic in self._topics]
 
     @property

@@ -24,10 +24,10 @@ def render(file_name: str, outcomes: Outcomes) -> str:
         lstrip_blocks=True,
     )
     filters = (
-        display.clock,
+        display.format_time,
         display.describe_reason,
         display.feature_name,
-        display.number,
+        display.format_number,
         display.printable,
     )
     environment.filters |= {function.__name__: function for function in filters}

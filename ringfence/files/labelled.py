@@ -9,10 +9,10 @@ from ringfence_schemas.batch import Batch, Matrix
 from ringfence_schemas.layout import Layout
 
 
-class Labelled:
+class LabelledSource:
     """A training source that separates a file's normal events from its labelled anomalies."""
 
-    remark = ". Events labelled as anomalies do not count"
+    error_hint = ". Events labelled as anomalies do not count"
     """The trainer appends this to its error when there are too few events."""
 
     def __init__(self, events: EventFile) -> None:

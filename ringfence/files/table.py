@@ -52,7 +52,7 @@ class Table(EventSource):
             return current if current and current.width == len(names) else Layout(len(names))
         spelling = {normalise_name(name): name for name in known}
         names = [n if n in known else spelling.get(normalise_name(n), n) for n in names]
-        return Layout.named(names).after(current)
+        return Layout.named(names).ordered_like(current)
 
     def batches(self, layout: Layout) -> Iterator[Batch]:
         return (batch.readable() for batch, _ in self._read(layout, labelled=False))

@@ -70,7 +70,7 @@ class Batch:
         )
 
     def readable(self) -> "Batch":
-        """This batch, with the events that lack most of their values moved to `rejections`."""
+        """Return this batch with the events that lack most of their values rejected."""
         unreadable = mostly_missing(self.features)
         if not unreadable.any():
             return self
@@ -97,7 +97,7 @@ def as_float32(values: ArrayLike | Sequence[float | None]) -> Matrix:
 
 
 def as_features(row: Matrix, layout: Layout) -> FeatureArray | FeatureMap:
-    """A row as an event carries it. JSON has no infinity, and the largest float32 scores alike."""
+    """Convert a row to an event's features. JSON has no infinity, so it is clipped to float32."""
     values = row.tolist()
     if not math.isfinite(sum(values)):
         values = [None if v != v else v for v in row.clip(-FLOAT32_MAX, FLOAT32_MAX).tolist()]
@@ -105,7 +105,7 @@ def as_features(row: Matrix, layout: Layout) -> FeatureArray | FeatureMap:
 
 
 def rearranged(rows: Matrix, source: Layout, target: Layout) -> Matrix | None:
-    """Rows as a model of another layout reads them, or None if they lack most of its features."""
+    """Reorder rows' columns to `target`. Returns None if they lack most of its features."""
     if not (source.names and target.names) or source == target:
         return rows if source.width == target.width else None
     places = {name: place for place, name in enumerate(source.names)}

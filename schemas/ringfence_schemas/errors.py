@@ -1,3 +1,5 @@
+"""The errors that users see."""
+
 from enum import StrEnum
 
 

@@ -1,3 +1,5 @@
+"""The features that a model reads."""
+
 from collections import Counter
 from collections.abc import Sequence
 from typing import Self
@@ -32,8 +34,8 @@ class Layout(Struct, frozen=True):
     def named(cls, names: Sequence[str]) -> Self:
         return cls(len(names), tuple(names))
 
-    def after(self, current: "Layout | None") -> "Layout":
-        """These features in the order of `current`. New ones fill vacated places, then follow."""
+    def ordered_like(self, current: "Layout | None") -> "Layout":
+        """Order the features as in `current`. New ones take dropped ones' places, or go last."""
         if not (self.names and current and current.names):
             return self
         old, kept = set(current.names), set(self.names)

@@ -2,14 +2,14 @@
 
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_JSON_BYTES = 2 * 2**20
-"""Three times the widest event. Parsed, JSON can take thirty times its size in memory."""
+"""This is three times the widest event. Parsed JSON can take thirty times its size in memory."""
 MAX_WIDTH = 16_384
 MAX_NAMES_BYTES = 262_144
-"""Of all a model's feature names. With MAX_WIDTH, it keeps any alert within one record."""
+"""The limit on all of a model's feature names together. It keeps any alert within one record."""
 MAX_BLOCK_ROWS = 262_144
 MAX_TEXT_LENGTH = 1_024
-"""Of an id, an entity or a feature's name."""
+"""The limit on an id, an entity or a feature's name."""
 MAX_TIMESTAMP = 253_402_300_799_999
 """The last millisecond of the year 9999."""
 MAX_OUTPUT_BYTES = 1_000_000
-"""Of a record that Ringfence writes: what a broker takes by default, less room for framing."""
+"""The limit on a record that Ringfence writes: a broker's default, less room for framing."""

@@ -125,7 +125,7 @@ Label = Literal["anomalous", "normal", "incident"]
 
 
 class Verdict(Struct, omit_defaults=True):
-    """An analyst's word on an alert, an entity or a period. The latest on each one stands."""
+    """An analyst's decision on an alert, an entity or a period. The latest on each counts."""
 
     label: Label
     alert_id: Text | None = None
@@ -135,7 +135,7 @@ class Verdict(Struct, omit_defaults=True):
     examples: list[FeatureArray | FeatureMap] = []
 
     def __post_init__(self) -> None:
-        # Whatever is stored must decode again, and only decoding checks the annotations.
+        # msgspec checks lengths only when it decodes, and a stored verdict must decode again.
         if len(str(self.entity)) > MAX_TEXT_LENGTH or len(self.alert_id or "") > MAX_TEXT_LENGTH:
             raise ValueError(f"an entity or an id is over {MAX_TEXT_LENGTH:,} characters long")
         if self.period and self.label == "anomalous":

@@ -1,4 +1,4 @@
-"""What a producer needs to encode events and blocks."""
+"""Encodes events and blocks, for producers."""
 
 from collections.abc import Mapping, Sequence
 
@@ -26,7 +26,20 @@ def encode_event(
     entity: Identifier | None = None,
     ts: int | None = None,
 ) -> bytes:
-    """One event as MessagePack. A mapping keeps its names; a vector is sent as bin."""
+    """Encode one event as MessagePack, for the value of a record on the input topic.
+
+    Args:
+        features: A mapping from name to number, or a vector in the model's order. None and NaN
+            are missing values.
+        id: The event's id. By default, the record's topic, partition and offset.
+        entity: The account that the event is about. By default, the record's key.
+        ts: The event's time in epoch milliseconds. By default, the record's timestamp.
+
+    Example:
+        >>> value = encode_event({"hours": 3.5, "gold": None}, entity="player-7")
+        >>> msgspec.msgpack.decode(value)
+        {'features': {'hours': 3.5, 'gold': None}, 'entity': 'player-7'}
+    """
     if isinstance(features, Mapping):
         return _encode(Event(dict(features), id, entity, ts))
     vector = as_float32(features)
@@ -45,7 +58,20 @@ def encode_block(
     ts: Sequence[int] | None = None,
     names: Sequence[str] | None = None,
 ) -> bytes:
-    """Many events as one MessagePack record. `features` has a row for each."""
+    """Encode many events as one MessagePack record, which a worker reads much faster.
+
+    Args:
+        features: A matrix with a row for each event. NaN is a missing value.
+        ids: An id for each row. By default, the record's position and the row's number.
+        entities: An entity for each row. By default, the record's key.
+        ts: A time for each row, in epoch milliseconds. By default, the record's timestamp.
+        names: A name for each column. Without names, columns must be in the model's order.
+
+    Example:
+        >>> value = encode_block([[3.5, 400], [1, 90]], entities=["player-7", "player-8"])
+        >>> msgspec.msgpack.decode(value)["entities"]
+        ['player-7', 'player-8']
+    """
     matrix = as_float32(features)
     if matrix.ndim != 2:
         raise ValueError(f"a block's features are a matrix, not of shape {matrix.shape}")

@@ -55,7 +55,7 @@ class Records:
             yield Records(self.topic, *(column[start : start + size] for column in self._columns()))
 
     def next_offsets(self) -> dict[int, int]:
-        """Where each partition goes on after these records."""
+        """The offset that follows these records in each of their partitions."""
         last = dict(zip(self.partitions, self.offsets, strict=True))
         return {partition: offset + 1 for partition, offset in last.items()}
 

@@ -6,14 +6,14 @@ from typing import Protocol
 
 from ringfence_schemas.batch import Batch, Matrix
 from ringfence_schemas.decoding import Decoder
-from ringfence_schemas.decoding.survey import Survey
+from ringfence_schemas.decoding.survey import LayoutSurvey
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records
 
 
 class EventSource(Protocol):
     name: str
-    remark: str = ""
+    error_hint: str = ""
     """Text for the error message, in case the source gives too few events."""
 
     def layout(self, current: Layout | None = None) -> Layout | None:
@@ -30,11 +30,11 @@ class EventSource(Protocol):
 class RecordSource(EventSource):
     name: str
     read: Callable[[], Iterator[Records]]
-    remark: str = ""
+    error_hint: str = ""
     decoder: Decoder = field(default_factory=Decoder)
 
     def layout(self, current: Layout | None = None) -> Layout | None:
-        survey = Survey(self.decoder)
+        survey = LayoutSurvey(self.decoder)
         for records in self.read():
             survey.add(records)
         return survey.layout(current)

@@ -15,7 +15,7 @@ from ringfence_schemas.batch import as_float32
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.decoding import Decoder, json_format
 from ringfence_schemas.decoding.msgpack_format import MessagePack
-from ringfence_schemas.decoding.survey import Survey
+from ringfence_schemas.decoding.survey import LayoutSurvey
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from tests.harness import records_of
@@ -267,11 +267,11 @@ def test_whatever_the_bytes_each_record_is_scored_or_refused(values):
     assert len(batch.features) == len(batch.ids) == len(batch.entities) == len(batch.ts)
     assert {type(each) for each in batch.ts} <= {int}
     assert {type(each) for each in batch.ids + batch.entities} <= {str, int}
-    Survey(Decoder()).add(records_of(*values))
+    LayoutSurvey(Decoder()).add(records_of(*values))
 
 
 def survey(*values, current=None):
-    counts = Survey(Decoder())
+    counts = LayoutSurvey(Decoder())
     counts.add(records_of(*values))
     return counts.layout(current)
 

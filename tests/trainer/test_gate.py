@@ -9,7 +9,7 @@ from ringfence.demo import game
 from ringfence_core.detector.calibration import Calibration
 from ringfence_schemas.batch import Batch, Rejection
 from ringfence_schemas.errors import Cause
-from ringfence_trainer.gate import GateInputs, judge
+from ringfence_trainer.gate import GateInputs, run_checks
 from ringfence_trainer.sampling import sample_events
 
 
@@ -23,45 +23,45 @@ def sample_of(*batches):
 
 
 @pytest.fixture
-def trial(detector, rng):
+def inputs(detector, rng):
     rows, model = game.players(10_000, rng), detector.model
     sample, stats = sample_of(batch_of(rows))
     return GateInputs(model, model, sample, rows, rows[:0], stats)
 
 
-def failures(trial, **changes):
-    return [check.name for check in judge(replace(trial, **changes)) if not check.passed]
+def failures(inputs, **changes):
+    return [check.name for check in run_checks(replace(inputs, **changes)) if not check.passed]
 
 
-def test_an_equal_model_passes(trial):
-    assert failures(trial) == []
+def test_an_equal_model_passes(inputs):
+    assert failures(inputs) == []
 
 
-def test_a_wrong_alert_rate_fails(trial):
-    (curve,) = trial.candidate.calibration.curves
+def test_a_wrong_alert_rate_fails(inputs):
+    (curve,) = inputs.candidate.calibration.curves
     jumpy = replace(
-        trial.candidate, calibration=Calibration([replace(curve, raw=curve.raw - 2)], 5000)
+        inputs.candidate, calibration=Calibration([replace(curve, raw=curve.raw - 2)], 5000)
     )
-    assert failures(trial, candidate=jumpy) == ["alert rate"]
+    assert failures(inputs, candidate=jumpy) == ["alert rate"]
 
 
-def test_lost_recall_fails(trial, rng):
+def test_lost_recall_fails(inputs, rng):
     known = game.profiles(game.BOTS["macro"], 5000, rng)
-    fooled = ringfence.fit(np.concatenate([trial.unseen, known]), feature_names=game.FEATURES)
-    assert "recall" in failures(trial, candidate=fooled.model, known=known[:50])
+    fooled = ringfence.fit(np.concatenate([inputs.unseen, known]), feature_names=game.FEATURES)
+    assert "recall" in failures(inputs, candidate=fooled.model, known=known[:50])
 
 
-def test_a_feature_that_is_still_sent_but_always_empty_fails(trial):
-    rows = trial.unseen.copy()
+def test_a_feature_that_is_still_sent_but_always_empty_fails(inputs):
+    rows = inputs.unseen.copy()
     rows[:, 7] = np.nan
     blind = ringfence.fit(rows, feature_names=game.FEATURES).model
-    assert failures(trial, candidate=blind, unseen=rows) == ["no stuck feature"]
+    assert failures(inputs, candidate=blind, unseen=rows) == ["no stuck feature"]
 
 
-def test_being_unable_to_read_the_newest_traffic_fails(trial):
+def test_being_unable_to_read_the_newest_traffic_fails(inputs):
     late = [Rejection(20_000 + n, None, Cause.WRONG_WIDTH, "15 features") for n in range(800)]
-    _, stats = sample_of(batch_of(trial.unseen, rejections=late))
-    assert failures(trial, stats=stats) == ["reads current traffic"]
+    _, stats = sample_of(batch_of(inputs.unseen, rejections=late))
+    assert failures(inputs, stats=stats) == ["reads current traffic"]
 
 
 def test_an_entity_is_capped_and_stays_on_one_side(rng):

@@ -64,7 +64,7 @@ def fit_model(
             examples = networks.scaled(torch.tensor(known, device=device))
             train_classifier(networks.classifier, networks.scaled(rows), examples, loop)
     networks.eval()
-    parts = run_in_slices(networks.parts, training[:10_000], device)
+    parts = run_in_slices(networks.raw_scores, training[:10_000], device)
     networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)
     calibration = Calibration.fit(
         networks.channels(run_in_slices(networks, held_out, device).astype(float))

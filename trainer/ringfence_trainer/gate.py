@@ -10,7 +10,7 @@ from ringfence_core.detector.profile import STUCK_BELOW
 from ringfence_core.store.documents import SOUNDNESS, Check
 from ringfence_schemas.batch import Matrix, rearranged
 from ringfence_trainer.sampling import ReadStats, Sample
-from ringfence_trainer.soundness import unsoundness
+from ringfence_trainer.soundness import find_defect
 
 NEWEST_ROWS = 1000
 RECALL_SLACK = 0.1
@@ -38,21 +38,23 @@ class GateInputs:
         )
 
 
-def judge(trial: GateInputs) -> list[Check]:
+def run_checks(inputs: GateInputs) -> list[Check]:
     """A store's first model only has to be sound."""
-    fault = unsoundness(trial.candidate.networks, trial.sample.features)
+    fault = find_defect(inputs.candidate.networks, inputs.sample.features)
     checks = [Check(SOUNDNESS, not fault, fault or "finite, and not collapsed")]
-    if not trial.current:
+    if not inputs.current:
         return checks
-    checks += [_enough_data(trial.candidate, trial.current), _reads_traffic(trial.stats)]
-    if (rows := trial.as_current(trial.sample.features)) is None:
-        widths = f"{trial.candidate.layout.width} features are not the {trial.current.layout.width}"
+    checks += [_enough_data(inputs.candidate, inputs.current), _reads_traffic(inputs.stats)]
+    if (rows := inputs.as_current(inputs.sample.features)) is None:
+        widths = (
+            f"{inputs.candidate.layout.width} features are not the {inputs.current.layout.width}"
+        )
         return [*checks, Check("features", False, f"its {widths} of the current model")]
-    newest = rows[np.argsort(trial.sample.ts, kind="stable")[-NEWEST_ROWS:]]
-    checks.append(_no_stuck_feature(trial, trial.current, newest))
-    if trial.current.reference is not None:
-        checks.append(_not_noise(trial.current.reference, rows))
-    return [*checks, _alert_rate(trial, trial.current), _recall(trial, trial.current)]
+    newest = rows[np.argsort(inputs.sample.ts, kind="stable")[-NEWEST_ROWS:]]
+    checks.append(_no_stuck_feature(inputs, inputs.current, newest))
+    if inputs.current.reference is not None:
+        checks.append(_not_noise(inputs.current.reference, rows))
+    return [*checks, _alert_rate(inputs, inputs.current), _recall(inputs, inputs.current)]
 
 
 def _enough_data(candidate: Model, current: Model) -> Check:
@@ -67,14 +69,14 @@ def _reads_traffic(stats: ReadStats) -> Check:
     return Check("reads current traffic", bool(share >= 0.5), finding)
 
 
-def _no_stuck_feature(trial: GateInputs, current: Model, newest: Matrix) -> Check:
+def _no_stuck_feature(inputs: GateInputs, current: Model, newest: Matrix) -> Check:
     features = current.layout.features
     stuck = [
         f"{features[i]} at {np.nanmax(newest[:, i]):g}"
         for i in np.flatnonzero(current.profile.stuck(newest)).tolist()
     ]
     # A feature that is no longer sent is dropped. One that is still sent, and empty, is broken.
-    kept_empty = trial.as_current(trial.candidate.profile.missing[None])
+    kept_empty = inputs.as_current(inputs.candidate.profile.missing[None])
     assert kept_empty is not None
     emptied = (kept_empty[0] > 0.999) & (current.profile.missing < STUCK_BELOW)
     stuck += [f"{features[i]} at null" for i in np.flatnonzero(emptied).tolist()]
@@ -100,12 +102,12 @@ def _correlations(rows: Matrix) -> Matrix:
         return np.atleast_2d(np.nan_to_num(np.abs(np.corrcoef(ranks, dtype=np.float32))))
 
 
-def _alert_rate(trial: GateInputs, current: Model) -> Check:
+def _alert_rate(inputs: GateInputs, current: Model) -> Check:
     """Wrong is: off by over a factor of two, beyond chance, and no nearer than the current one."""
-    rate = trial.candidate.alert_rate
-    expected = rate * len(trial.unseen)
-    alerts = int(trial.candidate.score(trial.unseen).anomaly.sum())
-    old_rows = trial.as_current(trial.unseen)
+    rate = inputs.candidate.alert_rate
+    expected = rate * len(inputs.unseen)
+    alerts = int(inputs.candidate.score(inputs.unseen).anomaly.sum())
+    old_rows = inputs.as_current(inputs.unseen)
     assert old_rows is not None
     before = int((current.score(old_rows).p_value < rate).sum())
     low, high = expected / 2, expected * 2
@@ -114,23 +116,23 @@ def _alert_rate(trial: GateInputs, current: Model) -> Check:
     return Check(
         "alert rate",
         in_range or nearer,
-        f"{alerts} of {len(trial.unseen):,} held-out rows alert, for a budget of {expected:.1f}"
+        f"{alerts} of {len(inputs.unseen):,} held-out rows alert, for a budget of {expected:.1f}"
         f" (the current model: {before})",
     )
 
 
-def _recall(trial: GateInputs, current: Model) -> Check:
+def _recall(inputs: GateInputs, current: Model) -> Check:
     """At equal false alerts, since a model that the traffic has left behind flags everything."""
 
     def caught(model: Model, known: Matrix | None, traffic: Matrix | None) -> int:
         assert known is not None and traffic is not None
-        limit = np.quantile(model.score(traffic).score, 1 - trial.candidate.alert_rate)
+        limit = np.quantile(model.score(traffic).score, 1 - inputs.candidate.alert_rate)
         return int((model.score(known).score > limit).sum())
 
-    known, traffic = trial.known, trial.sample.features
+    known, traffic = inputs.known, inputs.sample.features
     if not len(known):
         return Check("recall", True, "there are no known anomalies")
-    now = caught(trial.candidate, known, traffic)
-    before = caught(current, trial.as_current(known), trial.as_current(traffic))
+    now = caught(inputs.candidate, known, traffic)
+    before = caught(current, inputs.as_current(known), inputs.as_current(traffic))
     finding = f"it catches {now} of {len(known)} known anomalies (the current model: {before})"
     return Check("recall", now >= before - max(RECALL_SLACK * len(known), 1), finding)

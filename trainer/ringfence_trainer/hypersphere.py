@@ -11,7 +11,7 @@ MIN_COORDINATE = 0.1
 
 
 @torch.no_grad()
-def fix_centre(svdd: DeepSVDD, x: Tensor) -> None:
+def set_centre(svdd: DeepSVDD, x: Tensor) -> None:
     """Set the centre to the mean code of `x`, keeping each coordinate away from zero."""
     mean = torch.cat([svdd.network(part) for part in torch.split(x, 1024)]).mean(dim=0)
     svdd.centre = mean.abs().clamp(min=MIN_COORDINATE).copysign(mean)

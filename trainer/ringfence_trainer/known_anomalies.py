@@ -1,4 +1,4 @@
-"""Learning from known anomalies: a classifier of them against the traffic."""
+"""Trains a classifier that tells known anomalies from the traffic."""
 
 import numpy as np
 import torch
@@ -15,14 +15,17 @@ from ringfence_trainer.recipes.recipe import dense
 
 STEPS = 400
 BATCH = 128
-# A few examples stand for a whole kind, so each is blurred by this much of a feature's spread.
+# Each example gets noise of this share of a feature's spread. More noise covers more of the
+# example's kind, and also more normal rows.
 JITTER = 0.2
+# The share of the traffic that the loss ignores, since it may be unlabelled anomalies. A larger
+# share finds larger farms, and takes more normal rows for lookalikes.
 TRIM = 0.05
 BANDS = 12
-# In log-odds. Narrower bands would find valleys in any smooth slope.
-NARROWEST_BAND = 0.5
-FEWEST_LOOKALIKES = 10
-MOST_LOOKALIKES = 0.1
+# The scores' histogram needs bands this wide, in log-odds. Narrower ones show gaps by chance.
+MIN_BAND_WIDTH = 0.5
+MIN_LOOKALIKES = 10
+MAX_LOOKALIKE_SHARE = 0.1
 
 
 def classifier_layers(width: int) -> list[Layer]:
@@ -45,13 +48,13 @@ def train_classifier(
 
 
 def lookalikes(rows: Matrix, known: Matrix, seed: int) -> Mask:
-    """The unlabelled rows that are of a kind with the known anomalies.
+    """Find the unlabelled rows that resemble the known anomalies.
 
-    They count only if they stand apart, behind a valley in the classifier's scores. Where normal
-    rows merely trail off towards the known anomalies, cutting them would cut off the normal tail.
+    They count only if a gap in the classifier's scores separates them from the other rows. Without
+    a gap they are the tail of normal traffic, which must stay in training.
     """
     none = np.zeros(len(rows), bool)
-    if not len(known) or len(rows) * MOST_LOOKALIKES < FEWEST_LOOKALIKES:
+    if not len(known) or len(rows) * MAX_LOOKALIKE_SHARE < MIN_LOOKALIKES:
         return none
     with seeded(seed, CPU):
         traffic = torch.from_numpy(rows[:50_000])
@@ -63,14 +66,14 @@ def lookalikes(rows: Matrix, known: Matrix, seed: int) -> Mask:
         )
     scorer = nn.Sequential(scaling, classifier)
     scores, known_scores = (run_in_slices(scorer, each, CPU)[:, 0] for each in (rows, known))
-    low, high = np.quantile(scores, 1 - MOST_LOOKALIKES), np.median(known_scores)
-    if high - low < BANDS * NARROWEST_BAND:
+    low, high = np.quantile(scores, 1 - MAX_LOOKALIKE_SHARE), np.median(known_scores)
+    if high - low < BANDS * MIN_BAND_WIDTH:
         return none
     counts, edges = np.histogram(scores, np.linspace(low, high, BANDS + 1))
     beyond = np.array([(scores > edge).sum() for edge in edges[1:]])
-    # One is added so that, of empty bands, the one with most beyond it is taken.
+    # Adding one breaks a tie between empty bands in favour of the one with most rows above it.
     depth = (counts + 1) / np.maximum(beyond, 1)
     valley = depth.argmin()
-    if depth[valley] > 1 / FEWEST_LOOKALIKES:
+    if depth[valley] > 1 / MIN_LOOKALIKES:
         return none
     return np.asarray(scores > edges[valley : valley + 2].mean())

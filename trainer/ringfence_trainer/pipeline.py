@@ -13,7 +13,7 @@ from ringfence_trainer.cleaning import new_crowds
 from ringfence_trainer.fitting import Options, fit_model
 from ringfence_trainer.known_anomalies import lookalikes
 from ringfence_trainer.sampling import Sample, sample_rows
-from ringfence_trainer.soundness import unsoundness
+from ringfence_trainer.soundness import find_defect
 
 # A larger share steadies the threshold, and leaves the networks less to learn from.
 CALIBRATION_SHARE = 0.25
@@ -61,7 +61,7 @@ def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = N
     """Train on rows that are already in memory. An unsound model is an error."""
     sample = sample_rows(rows, options.seed)
     model = train(sample, layout, options, rows[:0] if known is None else known).model
-    if fault := unsoundness(model.networks, sample.features):
+    if fault := find_defect(model.networks, sample.features):
         raise RingfenceError(fault)
     if shortfall := model.calibration.shortfall(options.alert_rate):
         warnings.warn(shortfall, stacklevel=3)

@@ -17,7 +17,7 @@ from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.sources import EventSource
 from ringfence_trainer.fitting import Options, TooLittleDataError
-from ringfence_trainer.gate import GateInputs, judge
+from ringfence_trainer.gate import GateInputs, run_checks
 from ringfence_trainer.pipeline import Predecessor, train
 from ringfence_trainer.sampling import sample_events
 
@@ -71,12 +71,12 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     try:
         trained = train(sample, layout, _inherit(options, layout, current), known, predecessor)
     except TooLittleDataError as error:
-        raise TooLittleDataError(f"{error}{stats.causes}{source.remark}") from None
+        raise TooLittleDataError(f"{error}{stats.causes}{source.error_hint}") from None
     log.info("model trained", **trained.counts)
     if shortfall := trained.model.calibration.shortfall(options.alert_rate):
         log.warning(shortfall)
 
-    checks = judge(
+    checks = run_checks(
         GateInputs(trained.model, current, trained.sample, trained.unseen.features, known, stats)
     )
     window = int(trained.sample.ts.min()), int(trained.sample.ts.max())

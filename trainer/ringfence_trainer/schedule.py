@@ -1,4 +1,4 @@
-"""The built-in schedule, for where there is no cron."""
+"""Runs the trainer every day, for deployments without cron."""
 
 import time
 from collections.abc import Callable
@@ -43,7 +43,7 @@ def next_run(now: datetime, at: TimeOfDay) -> datetime:
 
 
 def _overdue(store: ModelStore, at: TimeOfDay) -> bool:
-    """No model, one on too few rows, a run that failed, or a night that was missed."""
+    """Whether the model is absent or poorly calibrated, or the last run failed or was missed."""
     try:
         last, current = store.last_refit(), store.load()
     except RingfenceError:

@@ -13,7 +13,7 @@ MIN_VARIANCE = 1e-4
 
 
 @torch.no_grad()
-def unsoundness(networks: Networks, rows: Matrix) -> str | None:
+def find_defect(networks: Networks, rows: Matrix) -> str | None:
     """Describe what is wrong with the model, or return None if it is sound."""
     if not all(tensor.isfinite().all() for tensor in networks.state_dict().values()):
         return "the model is not finite: training diverged"

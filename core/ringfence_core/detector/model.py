@@ -79,20 +79,20 @@ class Model:
     def expected(self, rows: Matrix) -> Matrix:
         """What a normal row like each of these would be."""
         engine = self._engine_for(rows)
-        return engine.run(engine.networks.blame, rows)[:, 1]
+        return engine.run(engine.networks.attribute, rows)[:, 1]
 
     def explain(self, rows: Matrix) -> list[list[Reason]]:
         engine = self._engine_for(rows)
         networks = engine.networks
-        blame = engine.run(networks.blame, rows)
+        contributions = engine.run(networks.attribute, rows)
         if networks.classifier:
             # A row that is flagged only for being like known anomalies is explained by that.
             outputs = engine.run(networks, rows).astype(np.float64)
             unusual, alike = self.calibration.by_channel(networks.channels(outputs))
             for_likeness = (alike > unusual) & (10.0**-unusual > self.alert_rate)
-            by_slope = partial(networks.blame_by_slope, networks.classifier)
-            blame[for_likeness] = engine.run(by_slope, rows[for_likeness])
-        return top_reasons(self.layout.features, rows, blame[:, 0], blame[:, 1])
+            by_gradient = partial(networks.attribute_by_gradient, networks.classifier)
+            contributions[for_likeness] = engine.run(by_gradient, rows[for_likeness])
+        return top_reasons(self.layout.features, rows, contributions[:, 0], contributions[:, 1])
 
     def to(self, name: DeviceName) -> Self:
         """With `auto` and a GPU, small batches stay on the CPU."""

@@ -80,14 +80,14 @@ class Networks(nn.Module):
         """Turn scaled rows into the input of the autoencoder and Deep SVDD."""
         return self.projection.forward(x) if self.projection else x
 
-    def parts(self, rows: Tensor) -> Tensor:
+    def raw_scores(self, rows: Tensor) -> Tensor:
         """One column of raw scores for each network present: the autoencoder, then Deep SVDD."""
-        return self._parts(self.scaled(rows))
+        return self._raw_scores(self.scaled(rows))
 
     def forward(self, rows: Tensor) -> Tensor:
-        """The columns are the combined raw score, the `parts`, and any classifier's score."""
+        """The columns are the combined raw score, the `raw_scores`, and any classifier's score."""
         x = self.scaled(rows)
-        parts = self._parts(x)
+        parts = self._raw_scores(x)
         columns = [self.combination.forward(parts), parts]
         if self.classifier:
             columns.append(self.classifier.forward(x).nan_to_num_())
@@ -102,13 +102,13 @@ class Networks(nn.Module):
         assert encoder, "a model has an autoencoder or a Deep SVDD"
         return encoder.forward(self.project(self.scaled(rows)))
 
-    def blame(self, rows: Tensor) -> Tensor:
+    def attribute(self, rows: Tensor) -> Tensor:
         """Attribute each row's score to its features.
 
         The result has shape (rows, 2, features): the contributions, then the expected values.
         """
         if not self.autoencoder:
-            return self.blame_by_slope(self._scorers[0], rows)
+            return self.attribute_by_gradient(self._scorers[0], rows)
         scaling = self.scaling
         # Clamp first, or one extreme value would distort the reconstruction of the other features.
         clamped = rows.clamp(scaling.lowest, scaling.highest)
@@ -117,14 +117,14 @@ class Networks(nn.Module):
         errors = (normal - self.scaled(rows)).square()
         return torch.stack([errors, scaling.in_range(scaling.invert(normal, rows))], dim=1)
 
-    def blame_by_slope(self, scorer: nn.Module, rows: Tensor) -> Tensor:
-        """Like `blame`, but a contribution is the gradient times the distance from the median."""
+    def attribute_by_gradient(self, scorer: nn.Module, rows: Tensor) -> Tensor:
+        """Like `attribute`, but a contribution is the gradient times the distance from the median."""
         x, typical = self.scaled(rows), self.scaling.typical.expand_as(rows)
         with torch.inference_mode(False):
             gradients = torch.func.grad(lambda x: scorer(x).sum())(x.clone())
         return torch.stack([(gradients * (x - self.scaling(typical))).relu(), typical], dim=1)
 
-    def _parts(self, x: Tensor) -> Tensor:
+    def _raw_scores(self, x: Tensor) -> Tensor:
         x = self.project(x)
         # Stacking and then transposing keeps each column contiguous, so later steps are vectorised.
         parts = torch.stack([scorer.forward(x) for scorer in self._scorers]).t()

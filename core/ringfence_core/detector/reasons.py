@@ -11,10 +11,10 @@ MAX_REASONS = 5
 
 
 def top_reasons(
-    features: Sequence[Feature], observed: Matrix, blame: Matrix, expected: Matrix
+    features: Sequence[Feature], observed: Matrix, contributions: Matrix, expected: Matrix
 ) -> list[list[Reason]]:
-    """List each row's features with the largest shares of `blame`, largest first."""
-    weights = np.nan_to_num(blame).astype(np.float64)
+    """List each row's features with the largest shares of `contributions`, largest first."""
+    weights = np.nan_to_num(contributions).astype(np.float64)
     shares = weights / weights.sum(axis=1, keepdims=True).clip(min=1e-30)
     count = min(MAX_REASONS, len(features))
     top = np.argpartition(-shares, count - 1, axis=1)[:, :count]

@@ -15,7 +15,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from ringfence_core.kafka.confluent_support import headers_of, is_permanent, translate_errors
 from ringfence_core.kafka.connection import Connection
-from ringfence_core.kafka.deadline import within
+from ringfence_core.kafka.deadline import call_with_timeout
 from ringfence_core.kafka.interface import (
     MAX_REQUEST_BYTES,
     METADATA_SECONDS,
@@ -207,7 +207,7 @@ class ConfluentConsumer:
 
     def close(self) -> None:
         with suppress(ck.KafkaException, TimeoutError):
-            within(REQUEST_SECONDS, self._consumer.close)
+            call_with_timeout(REQUEST_SECONDS, self._consumer.close)
 
     def _raise_first(self, errors: list[ck.KafkaError]) -> None:
         for error in errors:
@@ -284,7 +284,7 @@ class ConfluentProducer:
 
         with translate_errors("commit a transaction"):
             try:
-                within(self._patience, finish)
+                call_with_timeout(self._patience, finish)
             except TimeoutError:
                 self._stuck = True
                 raise KafkaError("could not commit a transaction: timed out") from None
@@ -296,4 +296,4 @@ class ConfluentProducer:
         # Closing flushes with no time limit, and after a failed transaction that may never end.
         with suppress(ck.KafkaException, TimeoutError):
             self._producer.purge(blocking=False)
-            within(REQUEST_SECONDS, self._producer.close)
+            call_with_timeout(REQUEST_SECONDS, self._producer.close)

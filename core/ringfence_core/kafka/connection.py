@@ -62,10 +62,10 @@ class Connection:
 
     def __post_init__(self) -> None:
         normalised = {name.replace("_", ".").removeprefix("topic.") for name in self.options}
-        refuse_options(normalised & RESERVED_OPTIONS, "would break the delivery guarantee")
-        refuse_options(normalised & {"security.protocol"}, "have a setting of their own")
+        reject_options(normalised & RESERVED_OPTIONS, "would break the delivery guarantee")
+        reject_options(normalised & {"security.protocol"}, "have a setting of their own")
 
 
-def refuse_options(names: Collection[str], reason: str) -> None:
+def reject_options(names: Collection[str], reason: str) -> None:
     if names:
         raise RingfenceError(f"these client options {reason}: {', '.join(sorted(names))}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 
-def within(seconds: float, call: Callable[[], object]) -> None:
+def call_with_timeout(seconds: float, call: Callable[[], object]) -> None:
     """Run `call` on a daemon thread. After `seconds`, abandon it and raise `TimeoutError`."""
     outcome = Future[object]()
 

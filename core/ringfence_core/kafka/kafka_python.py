@@ -8,8 +8,8 @@ from typing import Any
 import kafka
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
-from ringfence_core.kafka.connection import Connection, refuse_options
-from ringfence_core.kafka.deadline import within
+from ringfence_core.kafka.connection import Connection, reject_options
+from ringfence_core.kafka.deadline import call_with_timeout
 from ringfence_core.kafka.interface import (
     MAX_REQUEST_BYTES,
     METADATA_SECONDS,
@@ -46,7 +46,7 @@ class KafkaPythonClient:
             **security_config(connection.security),
         }
         known = {name for kind in CLASSES for name in kind.DEFAULT_CONFIG}
-        refuse_options(connection.options.keys() - known, "are unknown to kafka-python")
+        reject_options(connection.options.keys() - known, "are unknown to kafka-python")
 
     def topics(self) -> set[str]:
         with self._reaching(), BootstrapFailures() as failures:
@@ -294,7 +294,7 @@ class KafkaPythonProducer:
         """This client's transaction calls have no time limit of their own."""
         try:
             with translate_errors(action):
-                within(self._patience, call)
+                call_with_timeout(self._patience, call)
         except KafkaError:
             self.close()
             raise

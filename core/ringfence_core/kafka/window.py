@@ -16,8 +16,8 @@ def topic_window(client: Client, topic: str, length: timedelta) -> RecordSource:
         return RecordSource(topic, lambda: iter(()), f". The topic {topic} does not exist")
     # The window has no upper end, since a producer's clock may run ahead of this one.
     since = max(int(1000 * (time.time() - length.total_seconds())), 0)
-    remark = f". That is in the last {length.total_seconds() / 3600:.3g} hours of {topic}"
-    return RecordSource(topic, lambda: read_topic(client, topic, since), remark)
+    error_hint = f". That is in the last {length.total_seconds() / 3600:.3g} hours of {topic}"
+    return RecordSource(topic, lambda: read_topic(client, topic, since), error_hint)
 
 
 def skip_replays(source: RecordSource) -> None:
@@ -26,7 +26,7 @@ def skip_replays(source: RecordSource) -> None:
     def live_records() -> Iterator[Records]:
         for records in read():
             if any(replayed := records.replayed()):
-                source.remark = ". Replayed events were skipped: --include-replayed takes them"
+                source.error_hint = ". Replayed events were skipped: --include-replayed takes them"
                 records = records.take([index for index, mark in enumerate(replayed) if not mark])
             yield records
 

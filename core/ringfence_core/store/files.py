@@ -13,7 +13,7 @@ import fsspec
 from ringfence_schemas.errors import RingfenceError
 
 # With the defaults, a server that has gone silent holds one read for many minutes.
-S3_PATIENCE = {
+S3_TIMEOUTS = {
     "connect_timeout": 5,
     "read_timeout": 5,
     "retries": {"mode": "standard", "total_max_attempts": 3},
@@ -85,7 +85,7 @@ def _open_s3(location: str) -> tuple[Any, str]:
     if not find_spec("s3fs"):
         raise RingfenceError.missing_extra("a store on S3", "s3")
     # Concurrent reads would cost each poll a second request, for the object's size.
-    filesystem, root = _open(location, config_kwargs=S3_PATIENCE, max_concurrency=1)
+    filesystem, root = _open(location, config_kwargs=S3_TIMEOUTS, max_concurrency=1)
     # s3fs would multiply botocore's attempts by its own.
     filesystem.retries = 1
     return filesystem, root
@@ -93,7 +93,7 @@ def _open_s3(location: str) -> tuple[Any, str]:
 
 @contextmanager
 def _unless_absent() -> Iterator[None]:
-    """A missing file is an answer. A missing bucket is a mistake."""
+    """Ignore a missing file, but raise for a missing bucket."""
     try:
         yield
     except FileNotFoundError as error:

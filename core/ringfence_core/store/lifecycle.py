@@ -1,4 +1,4 @@
-"""Going back to an earlier version, and deleting those that no appeal can need."""
+"""Rolls back to an earlier version, and finds the versions that no appeal can need."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -31,7 +31,7 @@ def prunable(store: ModelStore, appeal_period: timedelta) -> list[str]:
 
 
 def _previous(store: ModelStore) -> str | None:
-    """A second rollback goes further back, never forward to what the first one left."""
+    """The version to roll back to. A second rollback goes further back, and never forward."""
     lineage: list[str] = []
     for entry in store.history():
         if entry.by == "rollback" and entry.version in lineage:

@@ -44,7 +44,7 @@ class ModelStore:
         self.name = self._files.name
 
     def add(self, model: Model, training: Training) -> str:
-        """Keep a model as a new version, without making it current."""
+        """Store a model as a new version, without making it current."""
         contents = {WEIGHTS: safetensors.torch.save(model.tensors())}
         if model.reference is not None:
             contents[REFERENCE] = safetensors.numpy.save({"rows": model.reference})
@@ -53,7 +53,7 @@ class ModelStore:
         manifest = Manifest(
             now, training, model.alert_rate, checksums, model.blueprint, model.calibration.size
         )
-        # Written last: until it is there, the version does not exist.
+        # The manifest is written last, because a version exists only once it has one.
         contents[MANIFEST] = manifest.encode()
         version = f"{now:%Y%m%d-%H%M%S}-{_short_checksum(contents[MANIFEST])}"
         for name, content in contents.items():
@@ -62,13 +62,13 @@ class ModelStore:
         return version
 
     def promote(self, version: str, by: Promoter = "hand") -> None:
-        """Make a version current, if it is whole and sound."""
+        """Make a version current, unless it is damaged or failed the soundness check."""
         self.load(version)
         for check in self.manifest(version).training.failures:
             if check.name == SOUNDNESS:
                 raise StoreError(f"{version} can never serve: {check.finding}")
         pointer = Pointer(version, datetime.now(UTC), by)
-        # The history first, so that no version serves without pruning knowing of it.
+        # The history is written first, so that pruning knows of every version that served.
         append(self._files, "history", pointer)
         self._files.write(POINTER, pointer.encode())
 
@@ -93,7 +93,7 @@ class ModelStore:
         return read_all(self._files, "history", Pointer)
 
     def versions(self) -> list[str]:
-        """Every version's name, also of those that a dead trainer left unfinished."""
+        """The names of all versions, including any that a killed trainer left unfinished."""
         return [name for name in self._files.names("versions") if VERSION_NAME.fullmatch(name)]
 
     def manifest(self, version: str) -> Manifest:

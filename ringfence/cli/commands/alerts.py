@@ -9,7 +9,7 @@ import msgspec
 
 from ringfence.alert_groups import Case, Cases
 from ringfence.cli.csv_output import write_rows
-from ringfence.display import clock, describe, describe_reason, marks, print_table
+from ringfence.display import describe, describe_reason, format_time, print_table, warning_tags
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
@@ -104,10 +104,10 @@ def _print_cases(alerts: Iterable[Alert], format: str) -> None:
         rows = (
             [
                 rank,
-                " ".join([str(case.worst.entity), *marks(case.worst)]),
+                " ".join([str(case.worst.entity), *warning_tags(case.worst)]),
                 case.flagged,
                 f"{case.worst.score:.1f}",
-                clock(case.last_ts),
+                format_time(case.last_ts),
                 case.worst.alert_id,
                 describe_reason(case.worst.reasons[0]),
             ]
@@ -118,11 +118,11 @@ def _print_cases(alerts: Iterable[Alert], format: str) -> None:
 
 def _alert_row(alert: Alert) -> list[Any]:
     fields = (getattr(alert, name) for name in ALERT_COLUMNS[1:-1])
-    return [clock(alert.ts), *fields, _reasons(alert)]
+    return [format_time(alert.ts), *fields, _reasons(alert)]
 
 
 def _case_row(rank: int, case: Case) -> list[Any]:
-    worst, times = case.worst, map(clock, (case.first_ts, case.last_ts))
+    worst, times = case.worst, map(format_time, (case.first_ts, case.last_ts))
     return [
         rank,
         worst.entity,

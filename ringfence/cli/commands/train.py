@@ -5,7 +5,7 @@ from typing import Any
 import structlog
 
 from ringfence.files import Columns, open_file
-from ringfence.files.labelled import Labelled
+from ringfence.files.labelled import LabelledSource
 from ringfence.files.table import Table
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.kafka import connect
@@ -48,7 +48,7 @@ def run(
         if isinstance(source, RecordSource) and not include_replayed:
             skip_replays(source)
         if file and columns["label"]:
-            source = Labelled(events)
+            source = LabelledSource(events)
         elif isinstance(source, Table) and source.has_labels(source.layout(store.layout())):
             log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
         print(refit(source, settings.store, options, feedback), flush=True)

@@ -18,7 +18,7 @@ from ringfence_schemas.records import Records
 RAREST_FEATURE = 0.05
 
 
-class Survey:
+class LayoutSurvey:
     """Counts the widths and names in records, so that a few bad ones cannot choose the layout."""
 
     def __init__(self, decoder: Decoder) -> None:
@@ -50,7 +50,7 @@ class Survey:
         ):
             return current
         if names and self._named_events > unnamed_events:
-            return Layout.named(names).after(current)
+            return Layout.named(names).ordered_like(current)
         if names and len(names) == width:
             return Layout.named(names)
         return Layout(width) if width else current

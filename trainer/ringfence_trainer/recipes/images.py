@@ -15,7 +15,7 @@ from ringfence_core.detector.blueprint import Blueprint, Shape, layer
 from ringfence_core.detector.layers import Standardise, build
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.hypersphere import fix_centre, whiten
+from ringfence_trainer.hypersphere import set_centre, whiten
 from ringfence_trainer.optimisation import TrainingLoop, draw, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 
@@ -104,7 +104,7 @@ class ImageRecipe:
             "Deep SVDD pretraining", pretrainer, inpainting_loss(pretrainer), 300, LEARNING_RATE
         )
         whiten(svdd, x, ridge=1e-3)
-        fix_centre(svdd, x)
+        set_centre(svdd, x)
         loop.minimise("Deep SVDD", svdd, svdd_loss, 400, LEARNING_RATE)
 
     def _patch_masks(self, cells: int) -> Tensor:

@@ -14,7 +14,7 @@ from ringfence_core.detector.layers import build
 from ringfence_core.detector.networks import DeepSVDD, Networks
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.hypersphere import fix_centre
+from ringfence_trainer.hypersphere import set_centre
 from ringfence_trainer.optimisation import TrainingLoop, take_step
 from ringfence_trainer.recipes.recipe import dense
 
@@ -87,7 +87,7 @@ class PaperSVDD:
         networks.scaling.fit(rows)
         x = networks.scaling(rows)
         self.pretrain(svdd, x, loop)
-        fix_centre(svdd, x)
+        set_centre(svdd, x)
         self.contract(svdd, x, loop)
 
     def pretrain(self, svdd: DeepSVDD, x: Tensor, loop: TrainingLoop) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ringfence_core.detector.blueprint import Blueprint, layer
 from ringfence_core.detector.networks import Autoencoder, DeepSVDD, Networks
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.hypersphere import fix_centre, whiten
+from ringfence_trainer.hypersphere import set_centre, whiten
 from ringfence_trainer.optimisation import TrainingLoop, draw
 from ringfence_trainer.recipes.factors import projected_width
 from ringfence_trainer.recipes.recipe import dense
@@ -114,7 +114,7 @@ def _train_svdd(svdd: DeepSVDD, x: Tensor, loop: TrainingLoop) -> None:
     loop.minimise("Deep SVDD pretraining", pretrainer, denoising_loss, 100, 3e-3, decay=0.1)
     nn.init.eye_(svdd.network[-1].get_parameter("weight"))
     whiten(svdd, x, ridge=0.005)
-    fix_centre(svdd, x)
+    set_centre(svdd, x)
     # This stage is short, because pulling the codes in further makes detection worse on tables.
     loop.minimise("Deep SVDD", svdd, lambda: svdd(draw(x, BATCH_SIZE // 2)).mean(), 60, 1e-4)
 
