@@ -31,7 +31,8 @@ OFFLINE = "--no-index", "--no-build-isolation"
 
 def link(requirements, folder):
     """Those packages, and all that they need."""
-    pending, seen = list(map(Requirement, requirements)), set()
+    declared, seen = map(Requirement, requirements), set()
+    pending = [need for need in declared if not need.marker or need.marker.evaluate()]
     while pending:
         if (wanted := pending.pop()) in seen:
             continue
