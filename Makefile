@@ -1,19 +1,38 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test gpu generate pins
+.PHONY: install demo kafka lint test versions lowest newest gpu generate pins
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+PIP_INSTALL := $(BIN)/pip install --disable-pip-version-check --no-compile --constraint constraints.txt
+
+# Without an NVIDIA GPU, torch's CPU build saves gigabytes. If this index is out of reach, or is set
+# to nothing, the next step installs the ordinary build.
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+
+.venv/created: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[fast,s3,baselines,plots,benchmarks,dev]'
+ifneq ($(TORCH_CPU_INDEX),)
+	@nvidia-smi -L >/dev/null 2>&1 || { \
+		echo "No NVIDIA GPU: fetching torch's CPU build, if it can be had"; \
+		$(PIP_INSTALL) --index-url '$(TORCH_CPU_INDEX)' --retries 0 --timeout 5 --no-deps torch \
+			>/dev/null 2>&1 || true; }
+endif
 	touch $@
 
-demo: install
+.venv/runnable: .venv/created
+	$(PIP_INSTALL) --editable '.[fast]'
+	touch $@
+
+.venv/installed: .venv/created
+	$(PIP_INSTALL) --editable '.[fast,s3,baselines,plots,benchmarks,dev]'
+	touch .venv/runnable $@
+
+demo: .venv/runnable
 	$(BIN)/ringfence demo $(ARGS)
 
-kafka: install
+kafka: .venv/runnable
 	$(BIN)/python -m deploy.local_kafka
 
 lint: install
@@ -27,6 +46,17 @@ JOBS ?= 3
 test: lint
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile $(ARGS)
 
+# A quick part of the tests, in temporary environments at both ends of what pyproject.toml allows.
+LOWEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.15
+versions: lowest newest
+
+lowest: install
+	$(BIN)/python -m scripts.check_versions lowest $(LOWEST_PYTHON) $(ARGS)
+
+newest: install
+	$(BIN)/python -m scripts.check_versions newest $(NEWEST_PYTHON) $(ARGS)
+
 # For a machine that has its own torch: make gpu GPU_PYTHON=python3
 GPU_PYTHON ?= $(BIN)/python
 gpu: export PYTHONPATH = .:core:schemas:trainer:worker
@@ -38,6 +68,9 @@ generate: install
 	$(BIN)/python -m scripts.generate_schemas
 	$(BIN)/python -m scripts.generate_settings_page
 
-# torch pins its own CUDA packages, and which they are depends on the platform.
+# torch pins its own CUDA packages, and which they are depends on the platform. Four of the pinned
+# releases have no wheels for Python 3.15, which takes their newest.
 pins:
-	$(BIN)/pip list --format=freeze --exclude-editable | grep -viE '^(pip|nvidia|cuda|triton)' > constraints.txt
+	$(BIN)/pip list --format=freeze --exclude-editable | grep -viE '^(pip|nvidia|cuda|triton)' \
+		| sed -E -e 's/\+cpu$$//' -e '/^(contourpy|numpy|scipy|torch)==/s/$$/; python_version < "3.15"/' \
+		> constraints.txt
