@@ -118,7 +118,7 @@ class Networks(nn.Module):
         return torch.stack([errors, scaling.in_range(scaling.invert(normal, rows))], dim=1)
 
     def attribute_by_gradient(self, scorer: nn.Module, rows: Tensor) -> Tensor:
-        """Like `attribute`, but a contribution is the gradient times the distance from the median."""
+        """Like `attribute`, but by the gradient times the distance from the median."""
         x, typical = self.scaled(rows), self.scaling.typical.expand_as(rows)
         with torch.inference_mode(False):
             gradients = torch.func.grad(lambda x: scorer(x).sum())(x.clone())
