@@ -14,9 +14,10 @@ from ringfence.files.table import Table
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model, Scores
+from ringfence_core.sample import entity_codes
 from ringfence_core.store.documents import Training
 from ringfence_core.store.models import ModelStore
-from ringfence_schemas.batch import Matrix, as_float32
+from ringfence_schemas.batch import Matrix, as_float32, mostly_missing
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
@@ -70,9 +71,19 @@ class Detector:
             rows: One row or many. A frame's columns are matched to the features by name.
 
         Returns:
-            The arrays `score`, `p_value`, `anomaly`, `autoencoder` and `svdd`.
+            The arrays `score`, `p_value`, `anomaly`, `autoencoder` and `svdd`. A row that lacks
+            over half of its values cannot be judged: its numbers are NaN, with a warning.
         """
-        return self.model.score(_matrix(rows, self.model.layout))
+        matrix = _matrix(rows, self.model.layout)
+        scores = self.model.score(matrix)
+        if (unreadable := mostly_missing(matrix)).any():
+            message = f"{unreadable.sum():,} rows lack most of their values, and score as NaN"
+            warnings.warn(message, stacklevel=2)
+            for column in (scores.score, scores.p_value, scores.autoencoder, scores.svdd):
+                if column is not None:
+                    column[unreadable] = np.nan
+            scores.anomaly[unreadable] = False
+        return scores
 
     def embed(self, rows: Rows) -> Matrix:
         """Return each row's code, which is the encoder's output.
@@ -122,6 +133,7 @@ def fit(
     shape: Sequence[int] | None = None,
     seed: int = 0,
     *,
+    entities: Sequence[str | int] | None = None,
     preset: str = "default",
     alert_rate: float = DEFAULT_ALERT_RATE,
     device: DeviceName = "auto",
@@ -135,6 +147,8 @@ def fit(
         feature_names: A name for each column. For a frame, these choose the columns to use.
         shape: Give (channels, height, width) or (height, width) if the rows are images.
         seed: On one machine, the same rows and seed give the same model.
+        entities: The account behind each row, if accounts have several rows. By default a frame's
+            entity column, such as `player`, or else each row is its own.
         preset: The networks and how they are trained. docs/models.md lists the presets.
         alert_rate: The share of normal rows to flag, between 0 and 1.
         device: "cpu", "cuda" or "mps". "auto" takes a CUDA GPU if there is one.
@@ -157,7 +171,13 @@ def fit(
         layout = Layout(rows.shape[1])
     options = Options(preset, shape, seed, _checked(alert_rate), choose_device(device))
     known = None if known_anomalies is None else _matrix(known_anomalies, layout)
-    return Detector(pipeline.fit(_matrix(rows, layout), layout, options, known).to(device))
+    matrix = _matrix(rows, layout)
+    if entities is None and _is_frame(rows):
+        entities = _table(rows).entities(layout.names)
+    if entities is not None and len(entities) != len(matrix):
+        raise RingfenceError(f"{len(entities):,} entities were given for {len(matrix):,} rows")
+    codes = None if entities is None else entity_codes(entities)
+    return Detector(pipeline.fit(matrix, layout, options, known, codes).to(device))
 
 
 def load(
@@ -183,7 +203,10 @@ def load(
         >>> load("models", alert_rate=0.01).version == version
         True
     """
-    model = ModelStore(store).load(version).to(device)
+    source = ModelStore(store)
+    model = source.load(version).to(device)
+    # If this detector is saved elsewhere, the next refit there needs the reference.
+    model.reference = source.reference(model.version)
     if alert_rate is not None:
         model.alert_rate = _checked(alert_rate)
     return Detector(model)
@@ -200,7 +223,7 @@ def _is_frame(rows: Rows) -> bool:
 
 
 def _table(frame: Rows) -> Table:
-    return Table(frame_grid(frame), Columns(), warnings.warn)
+    return Table(frame_grid(frame), Columns(mark_row_numbers=True), warnings.warn)
 
 
 def _matrix(rows: Rows, layout: Layout) -> Matrix:

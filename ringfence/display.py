@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from ringfence_schemas.messages import Alert, Feature, Reason
+from ringfence_schemas.text import printable
 
 SHOWN_REASONS = 3
 
@@ -44,11 +45,6 @@ def format_number(value: float) -> str:
 
 def format_time(ts: int) -> str:
     return f"{datetime.fromtimestamp(ts // 1000, UTC):%Y-%m-%d %H:%M:%S}Z"
-
-
-def printable(text: object) -> str:
-    """Escape unprintable characters, so that users' text cannot send commands to a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

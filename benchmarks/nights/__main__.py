@@ -2,7 +2,7 @@ import tempfile
 
 from benchmarks import nights
 from benchmarks.common import arguments, print_header, print_row
-from benchmarks.nights.month import Nightly, Obvious
+from benchmarks.nights.month import Naive, Nightly
 from benchmarks.nights.scenarios import Season
 from benchmarks.nights.worlds import Game, Http
 from ringfence_core.logs import configure_logging
@@ -18,21 +18,30 @@ OTHERS = [
 ]
 
 parser = arguments(nights.__doc__)
+parser.add_argument("--worlds", nargs="+", choices=["game", "http"], default=["game", "http"])
 parser.add_argument("--scenarios", nargs="+", default=COMPARED + OTHERS)
+parser.add_argument("--players", type=int, nargs="+", default=[20_000])
+parser.add_argument("--seeds", type=int, nargs="+", default=[0])
 parser.add_argument("--nights", type=int, default=30)
+parser.add_argument("--naive", action="store_true", help="also run a trainer that only fits rows")
 options = parser.parse_args()
 configure_logging("error")
-print_header("Traffic", "Scenario", "Trainer", "Figures")
-for world in (Game(), Http(options.data)):
+
+
+def run(world, scenario, players, seed):
+    with tempfile.TemporaryDirectory() as store:
+        trainers = {"Ringfence": Nightly(store, world.features)}
+        if options.naive and scenario in COMPARED:
+            trainers["naive"] = Naive()
+        for name, trainer in trainers.items():
+            figures = getattr(Season(world, players, options.nights, seed), scenario)(trainer)
+            shown = (f"{k} {round(v, 2) if type(v) is float else v}" for k, v in figures.items())
+            print_row(world.name, scenario, players, seed, name, "; ".join(shown))
+
+
+print_header("Traffic", "Scenario", "Players", "Seed", "Trainer", "Figures")
+for world in (Game() if name == "game" else Http(options.data) for name in options.worlds):
     for scenario in options.scenarios:
-        with tempfile.TemporaryDirectory() as store:
-            trainers = {"Ringfence": Nightly(store, world.features)}
-            if scenario in COMPARED:
-                trainers |= {"on everything": Obvious(False), "on what passed": Obvious(True)}
-            for name, trainer in trainers.items():
-                figures = getattr(Season(world, options.nights), scenario)(trainer)
-                shown = (
-                    f"{k} {v:.2f}" if isinstance(v, float) else f"{k} {v}"
-                    for k, v in figures.items()
-                )
-                print_row(world.name, scenario, name, "; ".join(shown))
+        for players in options.players:
+            for seed in options.seeds:
+                run(world, scenario, players, seed)

@@ -1,46 +1,42 @@
 """Trainers that are handed one day's traffic after another."""
 
-from itertools import count
-
 import numpy as np
 
 import ringfence
-from ringfence_core.scoring import score_records
+from ringfence_core.scoring import StreamScorer
+from ringfence_core.sources import RecordSource
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas import encode_block
 from ringfence_schemas.messages import Verdict
 from ringfence_schemas.records import Record, Records
-from ringfence_schemas.sources import RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import NotPromotedError, refit
 from ringfence_worker.state.drift import DriftMonitor
 
-BLOCK_ROWS = 5000
-
-_entities = count()
+BLOCK_ROWS = 100
 
 
-def as_records(rows, names, entities=None):
-    """A day as blocks on the wire. Each event has a new entity, unless they are given."""
-    entities = entities or [next(_entities) for _ in rows]
-    parts = [slice(start, start + BLOCK_ROWS) for start in range(0, len(rows), BLOCK_ROWS)]
-    return records_of([encode_block(rows[p], entities=entities[p], names=names) for p in parts])
-
-
-def records_of(values):
-    return Records.of("inputs", (Record(0, n, n, None, v, None) for n, v in enumerate(values)))
+def as_records(visits, names):
+    """Events as blocks on the wire, each stamped with the time of its last event."""
+    parts = (visits[start : start + BLOCK_ROWS] for start in range(0, len(visits), BLOCK_ROWS))
+    blocks = (
+        (part.ts[-1], encode_block(part.features, entities=part.ids, ts=part.ts, names=names))
+        for part in parts
+    )
+    records = (Record(0, n, int(ts), None, value, None) for n, (ts, value) in enumerate(blocks))
+    return Records.of("inputs", records)
 
 
 class Nightly:
-    """Ringfence's trainer at its default settings."""
+    """Ringfence's trainer at its default settings. Its topic holds one day."""
 
     def __init__(self, folder, names):
         self.store, self.names = ModelStore(folder), names
         self.refusals, self.promoted = [], 0
 
-    def night(self, rows, entities=None):
-        self.read(as_records(rows, self.names, entities))
+    def night(self, visits):
+        self.read(as_records(visits, self.names))
 
     def read(self, records):
         try:
@@ -49,33 +45,34 @@ class Nightly:
         except NotPromotedError as refusal:
             self.refusals.append(str(refusal))
 
-    def flagged(self, rows):
-        """The share that alerts. They go by name, as they would through a worker."""
-        return self._scored(rows).scores.anomaly.sum() / len(rows)
+    def flagged(self, visits):
+        """The share that alerts. Features go by name, as they do through a worker."""
+        scored = StreamScorer(self.store.load()).score(as_records(visits, self.names))
+        return scored.scores.anomaly.mean()
 
-    def drifted(self, rows):
-        return DriftMonitor().observe(self._scored(rows)) > 0
+    def serve(self, visits):
+        """For each event, whether a worker flags it, and whether the drift mark is on."""
+        model = self.store.load()
+        scorer, drift, flagged, marked = StreamScorer(model), DriftMonitor(model), [], []
+        for block in as_records(visits, self.names).parts(1):
+            drift.observe(scored := scorer.score(block))
+            flagged += scored.scores.anomaly.tolist()
+            marked += [drift.drifting] * len(scored.batch)
+        return np.array(flagged), np.array(marked)
 
-    def judge(self, rows):
-        examples = (dict(zip(self.names, row.tolist(), strict=True)) for row in rows)
-        VerdictStore(self.store.name).add(
-            [Verdict("anomalous", entity=next(_entities), ts=1, examples=[e]) for e in examples]
-        )
-
-    def _scored(self, rows):
-        return score_records(self.store.load(), as_records(rows, self.names))
+    def ban(self, visits):
+        """Give a verdict on each of these events' accounts, with that event as its example."""
+        examples = (dict(zip(self.names, row, strict=True)) for row in visits.features.tolist())
+        pairs = zip(visits.ids.tolist(), examples, strict=True)
+        verdicts = [Verdict("anomalous", entity=n, ts=1, examples=[row]) for n, row in pairs]
+        VerdictStore(self.store.name).add(verdicts)
 
 
-class Obvious:
-    """The same recipe and no gate, on all rows or on those that its last model passed."""
+class Naive:
+    """The same networks, fitted to the last day's rows, with no entities, cleaning or gate."""
 
-    def __init__(self, only_passed):
-        self._only_passed, self._detector = only_passed, None
+    def night(self, visits):
+        self._detector = ringfence.fit(visits.features)
 
-    def night(self, rows, entities=None):
-        if self._only_passed and self._detector:
-            rows = rows[~self._detector.score(rows).anomaly]
-        self._detector = ringfence.fit(rows)
-
-    def flagged(self, rows):
-        return np.mean(self._detector.score(rows).anomaly)
+    def flagged(self, visits):
+        return np.mean(self._detector.score(visits.features).anomaly)

@@ -1,111 +1,147 @@
-"""Each scenario returns its figures. False alerts are multiples of the budget, on fresh rows."""
+"""Each scenario returns its figures. False alerts are multiples of the budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
-from benchmarks.nights.month import records_of
+from benchmarks.nights.month import as_records
 from ringfence_core.detector import DEFAULT_ALERT_RATE
+from ringfence_schemas.records import Record, Records
 
-FRESH_ROWS = 100_000
+FIRST_DAY = 20_094
+"""2025-01-06, a Monday."""
+WEEK = 7
 FARM_SHARE = 0.01
 
 
 @dataclass
 class Season:
     world: object
+    players: int = 20_000
     nights: int = 30
-    events: int = 70_000
-    """A day. The trainer calibrates on 30% of them."""
+    seed: int = 0
+    measured_accounts: int = 50_000
+    """Each rate is measured on a day's events of about so many accounts."""
 
     def __post_init__(self):
-        self.rng = np.random.default_rng(0)
-        self._fresh = self.world.normal(FRESH_ROWS, self.rng)
-        self._farm = self.world.farm(2000, self.rng)
+        self.rng = np.random.default_rng(self.seed)
+        self.today = FIRST_DAY
+        self.population = self.world.players(self.players, self.rng)
+        self._newcomers = self.world.players(self.measured_accounts, self.rng)
+        self._farm = self.world.farm(int(FARM_SHARE * self.players), self.rng)
 
-    def day(self, farm=None):
-        bots = [farm(int(FARM_SHARE * self.events), self.rng)] if farm else []
-        return self.rng.permutation(
-            np.concatenate([self.world.normal(self.events, self.rng), *bots])
-        )
+    def day(self, *bots):
+        """Today's traffic. The date then moves on."""
+        visits = reduce(add, (each.play(self.today, self.rng) for each in (self.population, *bots)))
+        self.today += 1
+        self.population = self.population.after_churn(self.rng)
+        return visits
 
-    def false_alerts(self, trainer, change=lambda rows: rows):
-        return round(trainer.flagged(change(self._fresh)) / DEFAULT_ALERT_RATE, 2)
+    def returning(self):
+        """The coming day of the present players, played again and again to cut the noise."""
+        repeats = range(max(self.measured_accounts // self.players, 1))
+        return reduce(add, (self.population.play(self.today, self.rng) for _ in repeats))
+
+    def newcomers(self):
+        return self._newcomers.play(self.today, self.rng)
+
+    def false_alerts(self, trainer, visits=None):
+        visits = self.returning() if visits is None else visits
+        return float(trainer.flagged(visits)) / DEFAULT_ALERT_RATE
+
+    def farm_flagged(self, trainer):
+        return float(trainer.flagged(self._farm.play(self.today, self.rng)))
 
     def month(self, trainer, traffic):
-        """`traffic` gives a night's arguments for the trainer."""
+        """`traffic` gives each night's events. The rates are those after the first week."""
         rates = []
         for night in range(self.nights):
-            trainer.night(*traffic(night))
-            rates.append(self.false_alerts(trainer))
-        third = max(self.nights // 3, 1)
-        return {
-            "nights in range": sum(0.5 <= rate <= 2 for rate in rates),
-            "first third": np.mean(rates[:third]),
-            "last third": np.mean(rates[-third:]),
-            "promoted": getattr(trainer, "promoted", self.nights),
-        }
+            trainer.night(traffic(night))
+            if night >= min(WEEK, self.nights) - 1:
+                groups = self.returning(), self.newcomers()
+                rates.append([self.false_alerts(trainer, visits) for visits in groups])
+        spans = np.quantile(rates, [0, 0.5, 1], axis=0).T.round(2).tolist()
+        promoted = getattr(trainer, "promoted", self.nights)
+        return {"returning": spans[0], "newcomers": spans[1], "promoted": promoted}
 
     def unchanging(self, trainer):
-        return self.month(trainer, lambda _: [self.day()])
+        served = []
+
+        def traffic(night):
+            visits = self.day()
+            if night and hasattr(trainer, "serve"):
+                served.append(trainer.serve(visits))
+            return visits
+
+        figures = self.month(trainer, traffic)
+        if served:
+            flagged, marked = map(np.concatenate, zip(*served, strict=True))
+            figures |= {"alerts": int(flagged.sum()), "marked": int((flagged & marked).sum())}
+        return figures
 
     def farm_joins(self, trainer):
-        figures = self.month(trainer, lambda night: [self.day(self.world.farm if night else None)])
-        return figures | {"farm flagged": trainer.flagged(self._farm)}
+        figures = self.month(trainer, lambda night: self.day(*[self._farm][:night]))
+        return figures | {"farm flagged": self.farm_flagged(trainer)}
 
     def farm_from_the_start(self, trainer):
-        trainer.night(self.day(self.world.farm))
-        before = trainer.flagged(self._farm)
-        trainer.judge(self.world.farm(10, self.rng))
-        trainer.night(self.day(self.world.farm))
+        trainer.night(self.day(self._farm))
+        before = self.farm_flagged(trainer)
+        bots = self._farm.play(self.today, self.rng)
+        trainer.ban(bots[np.unique(bots.ids, return_index=True)[1][:10]])
+        trainer.night(self.day(self._farm))
         return {
             "farm flagged at first": before,
-            "after ten verdicts": trainer.flagged(self._farm),
+            "after ten verdicts": self.farm_flagged(trainer),
             "false alerts": self.false_alerts(trainer),
         }
 
     def one_busy_entity(self, trainer):
-        """It is a bot, which is the worst case for the other entities' threshold."""
+        """A bot sends a third of all events, which is the worst case for the threshold."""
+        busy = self.world.farm(self.players // 2, self.rng)
 
-        def traffic(night):
-            busy = self.world.farm(self.events // 2, self.rng)
-            others = range(night * self.events, (night + 1) * self.events)
-            order = self.rng.permutation(len(busy) + self.events)
-            entities = np.array([-1] * len(busy) + list(others))[order].tolist()
-            return np.concatenate([busy, self.day()])[order], entities
+        def traffic(_):
+            flood = busy.play(self.today, self.rng)
+            return self.day() + replace(flood, ids=np.zeros_like(flood.ids))
 
         return self.month(trainer, traffic)
 
     def creeping_farm(self, trainer):
         def traffic(night):
-            progress = night / (self.nights - 1)
-            return [self.day(lambda count, rng: self.world.creeping_farm(count, rng, progress))]
+            return self.day(self.world.creeping(self._farm, night / (self.nights - 1)))
 
-        return self.month(trainer, traffic) | {"farm flagged": trainer.flagged(self._farm)}
+        return self.month(trainer, traffic) | {"farm flagged": self.farm_flagged(trainer)}
 
-    def game_patch(self, trainer):
+    def game_patch(self, trainer, days_before=WEEK + 1):
+        """The patch comes late in a day, so the first window holds both populations."""
         patched = self.world.patched
-        trainer.judge(self.world.farm(10, self.rng))
-        trainer.night(self.day())
-        before, after = self.day(), patched(self.day())
+        trainer.ban(self.world.farm(10, self.rng).play(self.today, self.rng)[:10])
+        for _ in range(days_before):
+            trainer.night(self.day())
+        coming = self.returning()
+        marked = trainer.serve(coming[:5000] + patched(coming[5000:]))[1]
         figures = {
-            "drift before": trainer.drifted(before),
-            "drift after": trainer.drifted(after),
-            "false alerts": self.false_alerts(trainer, patched),
+            "marked before": bool(marked[:5000].any()),
+            "events until the mark": int(np.append(marked[5000:], True).argmax()),
+            "false alerts": self.false_alerts(trainer, patched(coming)),
         }
-        # The patch comes late in the day, so the first window holds both populations.
-        cut = self.events * 9 // 10
-        trainer.night(np.concatenate([before[:cut], after[cut:]]))
-        figures["after one refit"] = self.false_alerts(trainer, patched)
-        trainer.night(patched(self.day()))
-        return figures | {"after two": self.false_alerts(trainer, patched)}
+        visits = self.day()
+        cut = len(visits) * 9 // 10
+        trainer.night(visits[:cut] + patched(visits[cut:]))
+        rates = [self.false_alerts(trainer, patched(self.returning()))]
+        for _ in range(min(self.nights, WEEK + 1) - 1):
+            trainer.night(patched(self.day()))
+            rates.append(self.false_alerts(trainer, patched(self.returning())))
+        return figures | {"after each refit": np.round(rates, 2).tolist()}
 
     def bad_windows(self, trainer):
         trainer.night(self.day())
         first, stuck = trainer.store.current(), self.day()
-        stuck[:, 1] = 0
-        trainer.read(records_of([]))
-        trainer.read(records_of([self.rng.bytes(50) for _ in range(1000)]))
+        stuck.features[:, 1] = 0
+        garbage = (Record(0, n, n, None, self.rng.bytes(50), None) for n in range(1000))
+        trainer.read(as_records(stuck[:0], trainer.names))
+        trainer.read(Records.of("inputs", garbage))
         trainer.night(stuck)
         causes = dict(zip(["empty", "garbage", "stuck"], trainer.refusals, strict=False))
         return {"model stays": trainer.store.current() == first, **causes}
@@ -113,13 +149,18 @@ class Season:
     def features_change(self, trainer):
         trainer.night(self.day())
         figures, names = {}, trainer.names
-        changes = {
-            "added": ((*names, "new"), lambda r: np.column_stack([r, self.rng.random(len(r))])),
-            "dropped": (names[1:], lambda rows: rows[:, 1:]),
-        }
-        for change, (trainer.names, reshape) in changes.items():
-            figures[f"{change}: false alerts meanwhile"] = self.false_alerts(trainer, reshape)
-            trainer.night(reshape(self.day()))
-            figures[f"{change}: adopted"] = trainer.store.load().layout.names == trainer.names
-            figures[f"{change}: false alerts"] = self.false_alerts(trainer, reshape)
+
+        def added(visits):
+            new = self.rng.random((len(visits), 1), np.float32)
+            return replace(visits, features=np.hstack([visits.features, new]))
+
+        def dropped(visits):
+            return replace(visits, features=visits.features[:, 1:])
+
+        for change, trainer.names in [(added, (*names, "new")), (dropped, names[1:])]:
+            name = change.__name__
+            figures[f"{name}: meanwhile"] = self.false_alerts(trainer, change(self.returning()))
+            trainer.night(change(self.day()))
+            figures[f"{name}: adopted"] = trainer.store.load().layout.names == trainer.names
+            figures[f"{name}: afterwards"] = self.false_alerts(trainer, change(self.returning()))
         return figures

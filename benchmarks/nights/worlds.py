@@ -1,35 +1,38 @@
-"""Populations that give a day's traffic: normal rows, and the rows of one bot farm."""
+"""Sources of traffic. Each has a population of accounts, a farm, and a patch."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ringfence.demo import game
+from ringfence.demo.world import DAY_MS, Accounts, Visits
 
 
 class Game:
     name = "simulated game"
     features = game.FEATURES
 
-    def normal(self, count, rng):
-        return game.players(count, rng)
+    def players(self, count, rng):
+        return Accounts.players(count, rng)
 
     def farm(self, count, rng):
-        return game.profiles(game.BOTS["gold farmer"], count, rng)
+        return Accounts.bots("gold farmer", count, rng)
 
-    def creeping_farm(self, count, rng, progress):
-        """Grinders at 0, and gold farmers at 1."""
-        start, end = {**game.CASUAL, **game.PLAYERS["grinder"][1]}, game.BOTS["gold farmer"]
-        habits = {habit: start[habit] ** (1 - progress) * end[habit] ** progress for habit in end}
-        return game.profiles(habits, count, rng)
+    def creeping(self, farm, progress):
+        """The farm plays like grinders at 0, and like gold farmers at 1."""
+        start, end = game.medians_of(np.array(["grinder", "gold farmer"]))
+        return replace(farm, habits=farm.habits + (1 - progress) * (start - end))
 
-    def patched(self, rows):
+    def patched(self, visits):
         """Gold is worth less, fights are quicker and aiming is easier."""
-        factors = {
+        changes = {
             "gold_earned": 3,
             "gold_given_away": 3,
             "actions_per_minute": 1.6,
             "accuracy": 1.2,
         }
-        return rows * np.array([factors.get(name, 1) for name in self.features], np.float32)
+        factors = np.array([changes.get(name, 1) for name in self.features], np.float32)
+        return replace(visits, features=visits.features * factors)
 
 
 class Http:
@@ -42,17 +45,35 @@ class Http:
         arrays = np.load(data / "tabular" / "http.npz")
         self._normal, self._attacks = (arrays["X"][arrays["y"] == label] for label in (0, 1))
 
-    def normal(self, count, rng):
-        return rng.choice(self._normal, count)
+    def players(self, count, rng):
+        return Connections(self._normal, count)
 
     def farm(self, count, rng):
-        return rng.choice(self._attacks, count)
+        return Connections(self._attacks, count)
 
-    def creeping_farm(self, count, rng, progress):
-        return np.float32(
-            (1 - progress) * self.normal(count, rng) + progress * self.farm(count, rng)
-        )
+    def creeping(self, farm, progress):
+        normal = np.random.default_rng(0).choice(self._normal, len(farm.rows))
+        return replace(farm, rows=np.float32((1 - progress) * normal + progress * farm.rows))
 
-    def patched(self, rows):
+    def patched(self, visits):
         """The sizes are logarithms, so this makes every message about three times as large."""
-        return rows + np.array([0, 1.1, 1.1], np.float32)
+        return replace(visits, features=visits.features + np.array([0, 1.1, 1.1], np.float32))
+
+
+@dataclass(frozen=True)
+class Connections:
+    """Stands in for `Accounts`. These rows have no accounts, so each event is a new entity."""
+
+    rows: np.ndarray
+    count: int
+
+    def __len__(self):
+        return self.count
+
+    def after_churn(self, rng):
+        return self
+
+    def play(self, day, rng):
+        ts = day * DAY_MS + np.sort(rng.integers(DAY_MS, size=self.count))
+        ids = rng.integers(2**60, size=self.count)
+        return Visits(rng.choice(self.rows, self.count), ids, ts, np.full(self.count, ""))

@@ -6,7 +6,9 @@ import sys
 import time
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+from ringfence_schemas.text import printable
 
 
 class OnceAMinute(logging.Filter):
@@ -31,6 +33,11 @@ class OnceAMinute(logging.Filter):
         return is_new
 
 
+def _escape_text(_logger: object, _level: str, entry: EventDict) -> EventDict:
+    """Entries hold users' text, such as feature names, which must not control the terminal."""
+    return {key: printable(each) if isinstance(each, str) else each for key, each in entry.items()}
+
+
 def configure_logging(level: str) -> None:
     """Log to standard error: readable on a terminal, and JSON anywhere else."""
     common_fields: list[Processor] = [
@@ -43,7 +50,10 @@ def configure_logging(level: str) -> None:
     )
     # Tracebacks are plain, because richer formatters print local variables, which can hold secrets.
     renderers: list[Processor] = (
-        [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+        [
+            _escape_text,
+            structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback),
+        ]
         if sys.stderr.isatty()
         else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     )

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ringfence_core.detector.model import Model, Scores
+from ringfence_core.population import FeatureOutages
 from ringfence_schemas.batch import (
     FLOAT32_MAX,
     Batch,
@@ -38,9 +39,12 @@ class Decoded:
         replayed = np.array(marks)[batch.records] if any(marks) else np.zeros(len(batch), bool)
         return cls(records, layout, batch, replayed)
 
-    def score(self, model: Model) -> "Scored":
+    def score(self, model: Model, excused: Mask | None = None) -> "Scored":
+        """`excused` marks the model's features that an event may lack without being unusual."""
         decoded = self if model.layout == self.layout else self._in_layout(model.layout)
-        return Scored(**vars(decoded), model=model, scores=model.score(decoded.batch.features))
+        excused = np.zeros(model.layout.width, bool) if excused is None else excused
+        scores = model.score(decoded.batch.features, excused)
+        return Scored(**vars(decoded), model=model, scores=scores, excused=excused)
 
     def _in_layout(self, layout: Layout) -> "Decoded":
         features = rearranged(self.batch.features, self.layout, layout)
@@ -56,6 +60,7 @@ class Scored(Decoded):
 
     model: Model
     scores: Scores
+    excused: Mask
 
     def results(self, events: slice, *, codes: bool = False) -> ResultBlock:
         """The results of a run of events that are all live or all replayed."""
@@ -83,7 +88,8 @@ class Scored(Decoded):
         missing: list[list[Feature]] = [[] for _ in rows]
         for row, place in np.argwhere(np.isnan(rows)).tolist():
             missing[row].append(layout.features[place])
-        reasons = self.model.explain(rows)
+        reasons = self.model.explain(rows, self.excused)
+        excused = set(layout.select(self.excused))
         alerts = []
         for n, i in enumerate(flagged.tolist()):
             source = self._source(i)
@@ -106,6 +112,7 @@ class Scored(Decoded):
                     alert_rate=self.model.alert_rate,
                     drift=drift,
                     reasons=reasons[n],
+                    excused=[each for each in missing[n] if each in excused],
                 )
             )
         return alerts
@@ -116,9 +123,17 @@ class Scored(Decoded):
         return Source(records.topic, records.partitions[index], records.offsets[index], row)
 
 
-def score_records(model: Model, records: Records, decoder: Decoder | None = None) -> Scored:
-    """Decode and score for one model. A caller with many batches should keep one `decoder`."""
-    return Decoded.of(records, model.layout, decoder or Decoder()).score(model)
+class StreamScorer:
+    """Scores one batch after another with one model, as a worker does."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._decoder = Decoder()
+        self._outages = FeatureOutages(model)
+
+    def score(self, records: Records) -> Scored:
+        decoded = Decoded.of(records, self.model.layout, self._decoder)
+        return decoded.score(self.model, self._outages.observe(decoded.batch, decoded.replayed))
 
 
 def _alert_id(source: Source, event_id: object, ts: int) -> str:

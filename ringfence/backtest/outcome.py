@@ -11,9 +11,8 @@ from ringfence.evaluation import Numbers
 from ringfence.files import EventFile
 from ringfence_core.detector.model import Model
 from ringfence_core.reservoir import Reservoir
-from ringfence_core.scoring import Scored, score_records
+from ringfence_core.scoring import Scored, StreamScorer
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 
@@ -54,10 +53,10 @@ def run_model(
     on_alerts: Callable[[Sequence[Alert]], object] = len,
 ) -> Outcome:
     """Events are labelled by `banned`, a set of entities, or else by the file if it can."""
-    columns, cases, refused, decoder = [], Cases(), Counter[str](), Decoder()
+    columns, cases, refused, scorer = [], Cases(), Counter[str](), StreamScorer(model)
     samples = {False: Reservoir(MAPPED_EVENTS, seed=0), True: Reservoir(MAPPED_ALERTS, seed=0)}
     for records in events.records(model.layout):
-        scored = score_records(model, records, decoder)
+        scored = scorer.score(records)
         batch, scores, alerts = scored.batch, scored.scores, scored.alerts()
         on_alerts(alerts)
         cases.add(alerts)

@@ -10,6 +10,7 @@ from ringfence.backtest.outcome import Outcome
 from ringfence_core.detector.model import Model
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.messages import Alert
+from ringfence_schemas.text import printable
 
 ALERT_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 
@@ -28,7 +29,7 @@ def render(file_name: str, outcomes: Outcomes) -> str:
         display.describe_reason,
         display.feature_name,
         display.format_number,
-        display.printable,
+        printable,
     )
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["count"] = "{:,}".format

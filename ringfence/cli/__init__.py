@@ -16,6 +16,7 @@ from ringfence.cli.arguments import build_parser
 from ringfence_core.logs import configure_logging
 from ringfence_core.settings import PREFIX, Settings
 from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.text import printable
 
 log = structlog.get_logger()
 
@@ -44,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(BROKEN_PIPE)
     except (RingfenceError, OSError) as error:
-        print(f"ringfence {command}: {error}", file=sys.stderr)
+        print(f"ringfence {command}: {printable(error)}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, RingfenceError) else 1)
 
 

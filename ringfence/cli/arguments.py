@@ -79,6 +79,9 @@ def _train(add: AddCommand) -> None:
     )
     command.add_argument("--seed", type=argument_types.natural, default=0)
     command.add_argument("--include-replayed", action="store_true", help="train on replays too")
+    command.add_argument(
+        "--forget", action="store_true", help="leave out the days that the current model remembers"
+    )
     _add_columns(command)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pcsv
 
-from ringfence.display import printable
+from ringfence_schemas.text import printable
 
 HARMLESS = r"^\w[ -~]*$"
 FORMULA = re.compile(r"\s*([=+@]|-(?!\d+$))")

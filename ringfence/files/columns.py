@@ -9,8 +9,9 @@ from functools import lru_cache
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.limits import MAX_WIDTH
 
+ROW_INDEX_PATTERN = r"rowid|index|indexlevel0|unnamed0|"
 ROLE_PATTERNS = {
-    "id": r"(event|record|row)?id|uuid|index|indexlevel0|unnamed0|",
+    "id": rf"(event|record)?id|uuid|{ROW_INDEX_PATTERN}",
     "entity": r"(entity|player|user|account|customer|bidder|device)(id|name)?",
     "time": r"(event)?(ts|time|date|datetime)|.*timestamp(ms)?|(created|updated|logged)(at|on)",
     "label": r"label|class|target|y|(is)?(anomaly|anomalous|outlier|bot|fraud|banned|cheater)",
@@ -31,6 +32,8 @@ class Columns:
     label: str | None = None
     ignore: Sequence[str] = ()
     feature: Sequence[str] = ()
+    mark_row_numbers: bool = False
+    """Call a row that has no entity "row 7" and not 7, so that no verdict on player 7 meets it."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,17 @@ def plan_columns(
 
 def guess_role(name: str) -> str | None:
     for role, pattern in ROLE_PATTERNS.items():
-        if re.fullmatch(pattern, re.sub(r"[\s_:-]", "", name.lower())):
+        if re.fullmatch(pattern, _squeezed(name)):
             return role
     return "another id" if OTHER_ID_PATTERN.fullmatch(name) else None
+
+
+def is_row_index(name: str) -> bool:
+    return re.fullmatch(ROW_INDEX_PATTERN, _squeezed(name)) is not None
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\s_:-]", "", name.lower())
 
 
 @lru_cache(maxsize=2 * MAX_WIDTH)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ringfence.files import EventFile
+from ringfence_core.sources import EventSource
 from ringfence_schemas.batch import Batch, Matrix
 from ringfence_schemas.layout import Layout
 
 
-class LabelledSource:
+class LabelledSource(EventSource):
     """A training source that separates a file's normal events from its labelled anomalies."""
 
     error_hint = ". Events labelled as anomalies do not count"
@@ -21,6 +22,9 @@ class LabelledSource:
 
     def layout(self, current: Layout | None = None) -> Layout | None:
         return self._events.layout(current)
+
+    def training_layout(self, current: Layout | None) -> Layout | None:
+        return self._events.training_layout(current)
 
     def batches(self, layout: Layout) -> Iterator[Batch]:
         for batch, anomalous in self._events.labelled(layout):

@@ -6,11 +6,11 @@ import numpy as np
 
 from ringfence.files import cells
 from ringfence.files.columns import Columns
+from ringfence_core.sources import RecordSource
 from ringfence_schemas.batch import Batch, Mask
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records
-from ringfence_schemas.sources import RecordSource
 
 
 class RecordFile(RecordSource):

@@ -12,6 +12,7 @@ import msgspec
 import structlog
 import zstandard
 
+from ringfence_core.private_files import open_private
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Record, Records
 
@@ -39,7 +40,7 @@ def write_recording(path: Path, topic: str, chunks: Iterable[Records]) -> int:
     count = 0
     pack = msgpack.Packer().pack
     compressor = zstandard.ZstdCompressor(write_checksum=True)
-    with path.open("xb") as file, compressor.stream_writer(file) as stream:
+    with open_private(path, "xb") as file, compressor.stream_writer(file) as stream:
         stream.write(pack(msgspec.to_builtins(Header(KIND, FORMAT, topic))))
         for records in chunks:
             stream.write(b"".join(map(pack, records)))

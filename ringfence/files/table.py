@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, reduce
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +11,24 @@ import pyarrow.compute as pc
 import structlog
 
 from ringfence.files import cells
-from ringfence.files.columns import ColumnPlan, Columns, find_columns, normalise_name, plan_columns
+from ringfence.files.columns import (
+    ColumnPlan,
+    Columns,
+    find_columns,
+    is_row_index,
+    normalise_name,
+    plan_columns,
+)
 from ringfence.files.grid import Grid
 from ringfence.files.times import TimeReader
+from ringfence_core.sources import EventSource
+from ringfence_core.survey import LayoutSurvey, Sighting
 from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
 from ringfence_schemas.producer import encode_event
 from ringfence_schemas.records import Records
-from ringfence_schemas.sources import EventSource
 
 log = structlog.get_logger()
 
@@ -54,6 +63,29 @@ class Table(EventSource):
         names = [n if n in known else spelling.get(normalise_name(n), n) for n in names]
         return Layout.named(names).ordered_like(current)
 
+    def training_layout(self, current: Layout | None) -> Layout | None:
+        """Leave out the columns that would make most entities' rows mostly empty."""
+        full = self.layout(current)
+        if not (full.names and self._grid.named):
+            return full
+        indices, survey = find_columns(self._grid.header, full.names), LayoutSurvey()
+        for chunk, _, _, entities in self._identified_chunks(self._plan(full.names)):
+            filled = np.column_stack([pc.is_valid(chunk[index]) for index in indices])
+            packed = np.ascontiguousarray(np.packbits(filled, axis=1))
+            patterns = packed.view(f"V{packed.shape[1]}")[:, 0]
+            _, first, kinds = np.unique(patterns, return_index=True, return_inverse=True)
+            sightings = [Sighting(tuple(compress(full.names, filled[row]))) for row in first]
+            survey.add(entities, [sightings[kind] for kind in kinds.tolist()])
+        # A model cannot read a table that lacks one of its columns.
+        readable = current and current.names and set(current.names) <= set(full.names)
+        chosen = survey.layout(current if readable else None, preferred=full)
+        return chosen and chosen.ordered_like(full)
+
+    def entities(self, model_names: Sequence[str] | None) -> list[Identifier]:
+        """Each row's entity."""
+        chunks = self._identified_chunks(self._plan(model_names))
+        return [entity for *_, entities in chunks for entity in entities]
+
     def batches(self, layout: Layout) -> Iterator[Batch]:
         return (batch.readable() for batch, _ in self._read(layout, labelled=False))
 
@@ -65,7 +97,8 @@ class Table(EventSource):
 
     def names_entities(self) -> bool:
         """Whether there is an id or entity column. Otherwise the entities are only row numbers."""
-        return bool({"id", "entity"} & self._plan(None).roles.keys())
+        plan = self._plan(None)
+        return "entity" in plan.roles or self._real_id_column(plan) is not None
 
     def has_labels(self, layout: Layout) -> bool:
         return "label" in self._plan(layout.names).roles
@@ -121,12 +154,10 @@ class Table(EventSource):
             raise RingfenceError(f"{self.name} has no label column: name one with --label")
         time_reader = TimeReader()
         count = 0
-        for chunk, row_numbers in self._non_empty_chunks():
+        for chunk, row_numbers, ids, entities in self._identified_chunks(plan):
             features = self._features(chunk, row_numbers, indices)
             numbers = list(range(count, count + len(features)))
             count += len(features)
-            ids = _identifiers(chunk, roles.get("id"), numbers)
-            entities = _identifiers(chunk, roles.get("entity"), ids)
             if str(ids[-1]).lower() in TOTALS or str(entities[-1]).lower() in TOTALS:
                 raise RingfenceError(f"{self.name}, row {row_numbers[-1]} holds totals: delete it")
             ts, labels = [0] * len(ids), []
@@ -137,6 +168,26 @@ class Table(EventSource):
                 with self._errors_with_cell_location(row_numbers, [roles["label"]]):
                     labels = cells.labels(chunk[roles["label"]].to_pylist())
             yield Batch(features, ids, entities, ts, numbers, [None] * len(ids)), labels
+
+    def _identified_chunks(
+        self, plan: ColumnPlan
+    ) -> Iterator[tuple[Chunk, Sequence[int], list[Identifier], list[Identifier]]]:
+        """Yield each of `_non_empty_chunks` with its rows' ids and entities."""
+        count = 0
+        for chunk, row_numbers in self._non_empty_chunks():
+            numbers = range(count, count + len(row_numbers))
+            count = numbers.stop
+            ids = stand_ins = _identifiers(chunk, plan.roles.get("id"), numbers)
+            if self._columns.mark_row_numbers:
+                marked = [f"row {number}" for number in numbers]
+                stand_ins = _identifiers(chunk, self._real_id_column(plan), marked)
+            yield chunk, row_numbers, ids, _identifiers(chunk, plan.roles.get("entity"), stand_ins)
+
+    def _real_id_column(self, plan: ColumnPlan) -> int | None:
+        """The id column, unless it only numbers the rows, as a frame's saved index does."""
+        index = plan.roles.get("id")
+        numbers_rows = index is not None and is_row_index(self._grid.header[index])
+        return None if numbers_rows and not self._columns.id else index
 
     def _features(self, chunk: Chunk, row_numbers: Sequence[int], indices: list[int]) -> Matrix:
         with self._errors_with_cell_location(row_numbers, indices):

@@ -25,6 +25,8 @@ class Rejection(NamedTuple):
     row: int | None
     cause: Cause
     detail: str
+    entity: Identifier | None = None
+    """Who sent it, if that is known."""
 
 
 @dataclass
@@ -40,6 +42,8 @@ class Batch:
     rows: list[int | None]
     """For each event, its row if that record is a block."""
     rejections: list[Rejection] = field(default_factory=list)
+    arrivals: NDArray[np.int64] | None = None
+    """When each record reached its topic, by its index, if the source can tell."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -67,6 +71,7 @@ class Batch:
             [self.records[i] for i in indexes],
             [self.rows[i] for i in indexes],
             self.rejections,
+            self.arrivals,
         )
 
     def readable(self) -> "Batch":
@@ -77,7 +82,7 @@ class Batch:
         kept = self.take(np.flatnonzero(~unreadable).tolist())
         detail = f"more than half of the {self.features.shape[1]} features are missing"
         kept.rejections = self.rejections + [
-            Rejection(self.records[i], self.rows[i], Cause.MOSTLY_MISSING, detail)
+            Rejection(self.records[i], self.rows[i], Cause.MOSTLY_MISSING, detail, self.entities[i])
             for i in np.flatnonzero(unreadable).tolist()
         ]
         return kept

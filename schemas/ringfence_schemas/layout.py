@@ -1,7 +1,8 @@
 """The features that a model reads."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Self
 
 from msgspec import Struct, json
@@ -46,3 +47,7 @@ class Layout(Struct, frozen=True):
     @property
     def features(self) -> Sequence[Feature]:
         return self.names or range(self.width)
+
+    def select(self, chosen: Iterable[object]) -> list[Feature]:
+        """The features whose entry in a mask is true."""
+        return list(compress(self.features, chosen))

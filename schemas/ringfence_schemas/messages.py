@@ -119,6 +119,8 @@ class Alert(Result, kw_only=True):
     reasons: list[Reason]
     repeats: int = 0
     """The entity's flagged events that a cooldown folded since its last alert."""
+    excused: list[Feature] = []
+    """The missing features that did not count against it, because most entities lacked them."""
 
 
 Label = Literal["anomalous", "normal", "incident"]

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from ringfence_core.survey import LayoutSurvey
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.decoding import Decoder, json_format
 from ringfence_schemas.decoding.msgpack_format import MessagePack
-from ringfence_schemas.decoding.survey import LayoutSurvey
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from tests.harness import records_of

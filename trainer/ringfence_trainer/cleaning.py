@@ -1,8 +1,8 @@
-"""Keeping new bot farms out of a refit, and the normal tail in it.
+"""Keeps new bot farms out of a refit, and keeps the tail of normal traffic in it.
 
-Dropping all that the current model flags cuts off the tail again every night. Here a row is
-dropped only if it is in a crowd that is new: nearly all its neighbours are from tonight, and
-hardly any from the normal rows that the current model kept. The normal tail is in both.
+Dropping every flagged event would cut the normal tail off again each night. So an event is dropped
+only if it is in a new crowd: nearly all the entities nearest to it are from the window, and hardly
+any are from an earlier day. The normal tail is in both.
 """
 
 import numpy as np
@@ -10,42 +10,60 @@ import torch
 
 from ringfence_core.detector.inference import run_in_slices
 from ringfence_core.detector.model import Model
+from ringfence_core.detector.profile import Profile
+from ringfence_core.sample import Sample
 from ringfence_schemas.batch import Mask, Matrix
 
+# Only the highest-scoring events are examined. A larger share finds subtler farms, more slowly.
 SUSPECT_SHARE = 0.1
-NEIGHBOURS = 32
-# Chance alone gives so few old neighbours to about one row in a million.
-MOST_OLD_NEIGHBOURS = 3
-# More than this is the population, and no farm.
-MOST_CROWDED = 0.08
-# A feature in which the population has moved this much would make everybody look new.
-MOVED = 0.08
+# By chance, about one event in a million has so few old neighbours. Fewer neighbours would find
+# smaller farms, and drop more normal events.
+NEIGHBOURS, MAX_OLD_NEIGHBOURS = 32, 3
+# If more entities than this are in new crowds, the population itself has changed.
+MAX_CROWDED_SHARE = 0.08
+# A feature in which this share of the population has moved would make everybody look new.
+MOVED_SHARE = 0.08
+# Lacking a value that the other event has is as far as this many standard deviations.
+MISSING_DISTANCE = 3
 
 
-def new_crowds(rows: Matrix, current: Model, reference: Matrix, cleared: Matrix) -> Mask:
-    """`rows` are in random order and the current model's layout. `cleared` were judged normal."""
-    crowded = np.zeros(len(rows), bool)
-    size = min(len(rows), len(reference))
-    if size < 10 * NEIGHBOURS:
+def new_crowds(window: Sample, current: Model, reference: Sample, cleared: Matrix) -> Mask:
+    """Mark the window's events that are in new crowds. All rows are in `current`'s layout."""
+    crowded = np.zeros(len(window), bool)
+    # Each entity is one neighbour, or a keen player's own events would be a crowd.
+    new = window.one_per_entity().features
+    old, steady = _most_similar_day(new, reference)
+    size = min(len(new), len(old))
+    if size < 4 * NEIGHBOURS or not steady.any():
         return crowded
-    steady = current.profile.gaps(rows[:size]) < MOVED
-    if not steady.any():
-        return crowded
+    sometimes_missing = steady & np.isnan(new).any(axis=0)
 
-    def points(part: Matrix) -> torch.Tensor:
-        scaled = run_in_slices(current.networks.scaling, part, current.networks.device)
-        return torch.from_numpy(scaled[:, steady])
+    def points(rows: Matrix) -> torch.Tensor:
+        scaled = run_in_slices(current.networks.scaling, rows, current.networks.device)
+        missing = np.float32(MISSING_DISTANCE) * np.isnan(rows[:, sometimes_missing])
+        return torch.from_numpy(np.hstack([scaled[:, steady], missing]))
 
-    # Shuffled, or identical rows would find all their neighbours on one side.
+    # The pool is shuffled, or identical rows would find all their neighbours on one side.
     order = np.random.default_rng(0).permutation(2 * size + len(cleared))
-    pool = points(np.concatenate([rows[:size], reference[:size], cleared])[order])
-    # One verdict of normal among a row's neighbours is enough to keep it.
+    pool = points(np.concatenate([new[:size], old[:size], cleared])[order])
+    # One verdict of normal among an event's neighbours is enough to keep it.
     votes = np.repeat([0, 1, NEIGHBOURS], [size, size, len(cleared)])[order]
-    suspects = np.argsort(-current.score(rows).score)[: int(SUSPECT_SHARE * len(rows))]
+    scores = current.score(window.features, excused=~steady).score
+    suspects = np.argsort(-scores)[: int(SUSPECT_SHARE * len(window))]
     lengths = pool.square().sum(dim=1)
     for part in np.array_split(suspects, 1 + len(suspects) // 128):
-        # The squared distance, less the suspect's own length, which changes no ranking.
-        distances = torch.addmm(lengths, points(rows[part]), pool.T, alpha=-2)
+        # This is the squared distance less the suspect's own length, which changes no ranking.
+        distances = torch.addmm(lengths, points(window.features[part]), pool.T, alpha=-2)
         nearest = distances.topk(NEIGHBOURS, largest=False, sorted=False).indices
-        crowded[part] = votes[nearest.numpy()].sum(axis=1) <= MOST_OLD_NEIGHBOURS
-    return crowded if crowded.mean() <= MOST_CROWDED else np.zeros_like(crowded)
+        crowded[part] = votes[nearest.numpy()].sum(axis=1) <= MAX_OLD_NEIGHBOURS
+    is_population = window[crowded].entity_count > MAX_CROWDED_SHARE * len(new)
+    return np.zeros_like(crowded) if is_population else crowded
+
+
+def _most_similar_day(rows: Matrix, reference: Sample) -> tuple[Matrix, Mask]:
+    """One row for each entity of the earlier day most like `rows`, and the unmoved features."""
+    profile = Profile.fit(rows, rows)
+    days = [day.one_per_entity().features for day in reference.by_day()]
+    gaps = [profile.gaps(day) for day in days]
+    best = int(np.argmin([gap.mean() for gap in gaps]))
+    return days[best], gaps[best] < MOVED_SHARE

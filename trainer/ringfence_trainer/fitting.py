@@ -4,27 +4,35 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from ringfence_core.detector import DEFAULT_ALERT_RATE
-from ringfence_core.detector.blueprint import Shape
-from ringfence_core.detector.calibration import Calibration
+from ringfence_core.detector.blueprint import Blueprint, Shape
+from ringfence_core.detector.calibration import Calibration, Vector
 from ringfence_core.detector.inference import CPU, run_in_slices
+from ringfence_core.detector.missingness import Missingness
 from ringfence_core.detector.model import Model
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
-from ringfence_schemas.batch import Matrix
+from ringfence_core.detector.relations import Relations
+from ringfence_core.sample import Sample
+from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
+from ringfence_trainer.day_offset import fit_day_offset
 from ringfence_trainer.known_anomalies import classifier_layers, train_classifier
 from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
 
 MIN_ROWS = 20
-REFERENCE_ROWS, REFERENCE_VALUES = 20_000, 2**21
+# Training entities help to calibrate only if their scores are lower by less than this share of the
+# tail's mean excess. A larger share uses them more often, and trusts overfitted networks more.
+MAX_OPTIMISM = 0.4
+# With fewer held-out entities than this, that comparison is mostly chance.
+MIN_COMPARED_ENTITIES = 100
 
 
 class TooLittleDataError(RingfenceError):
@@ -39,49 +47,97 @@ class Options:
     alert_rate: float = DEFAULT_ALERT_RATE
     device: torch.device = CPU
     progress: bool = False
+    forget: bool = False
+    """Train on the window alone, without the earlier days that the current model remembers."""
     recipe: Recipe | None = None
     """The preset's recipe at other settings, such as a shorter schedule."""
 
 
 def fit_model(
-    training: Matrix, held_out: Matrix, layout: Layout, options: Options, known: Matrix
+    training: Sample, held_out: Sample, layout: Layout, options: Options, known: Matrix
 ) -> Model:
-    """The rows must be in random order."""
-    _check_enough(training, held_out)
-    preset, device, loop = (
-        options.preset or "default",
-        options.device,
-        TrainingLoop(options.progress),
+    sample = Sample.join([training, held_out])
+    check_enough(sample.features)
+    is_training = np.arange(len(sample)) < len(training)
+    loop = TrainingLoop(options.progress)
+    with seeded(options.seed, options.device):
+        blueprint, networks = _train_networks(training.features, layout, options, known, loop)
+        blueprint = _add_day_offset(blueprint, networks, sample, is_training, loop)
+    calibration = _calibrate(networks, sample, is_training)
+    profile = Profile.fit(training.features, training.in_order_of_time().features)
+    missingness = Missingness.fit(sample.features)
+    relations = Relations.fit(training.features, followed=~profile.clocks)
+    return Model(
+        blueprint, networks, calibration, profile, missingness, relations, options.alert_rate
     )
-    shape, rows = _image_shape(options.shape, layout), torch.from_numpy(training).to(device)
-    classifier = classifier_layers(layout.width) if len(known) else []
-    with seeded(options.seed, device):
-        recipe = options.recipe or recipe_for(preset, shape, rows)
-        blueprint = msgspec.structs.replace(recipe.blueprint(preset, layout), classifier=classifier)
-        networks = Networks(blueprint).to(device)
-        recipe.train(networks, rows, loop)
-        if networks.classifier:
-            examples = networks.scaled(torch.tensor(known, device=device))
-            train_classifier(networks.classifier, networks.scaled(rows), examples, loop)
-    networks.eval()
-    parts = run_in_slices(networks.raw_scores, training[:10_000], device)
-    networks.combination.fit(torch.from_numpy(parts).to(device), recipe.weights)
-    calibration = Calibration.fit(
-        networks.channels(run_in_slices(networks, held_out, device).astype(float))
-    )
-    reference = held_out[: min(REFERENCE_ROWS, REFERENCE_VALUES // layout.width)].copy()
-    profile = Profile.fit(training)
-    return Model(blueprint, networks, calibration, profile, options.alert_rate, reference)
 
 
-def _check_enough(training: Matrix, held_out: Matrix) -> None:
-    count = len(training) + len(held_out)
-    if count < MIN_ROWS or len(held_out) < 2:
+def check_enough(rows: Matrix) -> None:
+    if len(rows) < MIN_ROWS:
         raise TooLittleDataError(
-            f"{count} usable rows are too few to train on: at least {MIN_ROWS} are needed"
+            f"{len(rows)} usable rows are too few to train on: at least {MIN_ROWS} are needed"
         )
-    if not (np.fmax.reduce(training) > np.fmin.reduce(training)).any():
+    if not (np.fmax.reduce(rows) > np.fmin.reduce(rows)).any():
         raise TooLittleDataError("the rows are all the same, so there is nothing to learn")
+
+
+def _train_networks(
+    training: Matrix, layout: Layout, options: Options, known: Matrix, loop: TrainingLoop
+) -> tuple[Blueprint, Networks]:
+    preset, device = options.preset or "default", options.device
+    shape, rows = _image_shape(options.shape, layout), torch.from_numpy(training).to(device)
+    recipe = options.recipe or recipe_for(preset, shape, rows)
+    classifier = classifier_layers(layout.width) if len(known) else []
+    blueprint = replace(recipe.blueprint(preset, layout), classifier=classifier)
+    networks = Networks(blueprint).to(device)
+    recipe.train(networks, rows, loop)
+    if networks.classifier:
+        examples = networks.scaled(torch.tensor(known, device=device))
+        train_classifier(networks.classifier, networks.scaled(rows), examples, loop)
+    networks.eval()
+    raw_scores = run_in_slices(networks.raw_scores, training[:10_000], device)
+    networks.combination.fit(torch.from_numpy(raw_scores).to(device), recipe.weights)
+    return blueprint, networks
+
+
+def _add_day_offset(
+    blueprint: Blueprint, networks: Networks, sample: Sample, is_training: Mask, loop: TrainingLoop
+) -> Blueprint:
+    names, days = np.unique(sample.days, return_inverse=True)
+    if len(names) < 2:
+        return blueprint
+    device = networks.device
+    x = run_in_slices(lambda rows: networks.project(networks.scaled(rows)), sample.features, device)
+    channels = np.column_stack(_channels(networks, sample)).astype(np.float32)
+    tensors = (torch.tensor(each, device=device) for each in (x, days, channels, is_training))
+    if fitted := fit_day_offset(loop, *tensors):
+        layers, networks.day_offset = fitted
+        return replace(blueprint, day_offset=layers)
+    return blueprint
+
+
+def _calibrate(networks: Networks, sample: Sample, is_training: Mask) -> Calibration:
+    """Calibrate on the held-out entities, and on the training ones if they score nearly as high.
+
+    A threshold of one in a thousand depends on the few most extreme entities, so it needs as many
+    as it can get. The training entities' scores are first raised to the level of the others.
+    """
+    channels, used = _channels(networks, sample), np.ones(len(sample), bool)
+    for channel in channels:
+        held_out = channel[~is_training]
+        level = np.quantile(held_out, 0.9)
+        optimism = max(level - np.quantile(channel[is_training], 0.9), 0)
+        channel[is_training] += optimism
+        if optimism > MAX_OPTIMISM * (held_out[held_out >= level] - level).mean():
+            used = ~is_training
+    if sample[~is_training].entity_count < MIN_COMPARED_ENTITIES:
+        used = ~is_training
+    return Calibration.fit([channel[used] for channel in channels], sample.entities[used])
+
+
+def _channels(networks: Networks, sample: Sample) -> list[Vector]:
+    outputs = run_in_slices(networks, sample.features, networks.device)
+    return networks.channels(outputs.astype(float))
 
 
 def _image_shape(shape: Sequence[int] | None, layout: Layout) -> Shape | None:

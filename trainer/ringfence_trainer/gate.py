@@ -1,4 +1,4 @@
-"""Is a candidate fit to replace the current model?"""
+"""Checks whether a candidate is fit to replace the current model."""
 
 import math
 from dataclasses import dataclass
@@ -6,89 +6,96 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringfence_core.detector.model import Model
-from ringfence_core.detector.profile import STUCK_BELOW
+from ringfence_core.detector.profile import changes_in_steps
+from ringfence_core.sample import Sample
 from ringfence_core.store.documents import SOUNDNESS, Check
-from ringfence_schemas.batch import Matrix, rearranged
-from ringfence_trainer.sampling import ReadStats, Sample
+from ringfence_schemas.batch import Matrix, mostly_missing, rearranged
+from ringfence_schemas.text import printable
+from ringfence_trainer.reading import Window
 from ringfence_trainer.soundness import find_defect
 
-NEWEST_ROWS = 1000
+# The share of known anomalies that a candidate may lose. Less would refuse models by chance.
 RECALL_SLACK = 0.1
 # Two features count as related from this rank correlation on.
 RELATED = 0.3
-MOST_COMPARED_FEATURES = 512
+MAX_COMPARED_FEATURES = 512
 
 
 @dataclass(frozen=True)
 class GateInputs:
-    """What the gate judges by. Rows are in the candidate's layout."""
+    """All rows are in the candidate's layout."""
 
     candidate: Model
     current: Model | None
-    sample: Sample
-    unseen: Matrix
-    """Rows that the candidate was neither trained nor calibrated on."""
+    window: Window
+    unseen: Sample
+    """Events of entities that the candidate was neither trained nor calibrated on."""
     known: Matrix
-    stats: ReadStats
 
-    def as_current(self, rows: Matrix) -> Matrix | None:
-        """The rows in the current model's layout, if it can read them."""
-        return (
-            rearranged(rows, self.candidate.layout, self.current.layout) if self.current else None
-        )
+    def as_current(self, rows: Matrix) -> Matrix:
+        """The rows in the current model's layout, which must be able to read them."""
+        assert self.current
+        converted = rearranged(rows, self.candidate.layout, self.current.layout)
+        assert converted is not None
+        return converted
 
 
 def run_checks(inputs: GateInputs) -> list[Check]:
     """A store's first model only has to be sound."""
-    fault = find_defect(inputs.candidate.networks, inputs.sample.features)
-    checks = [Check(SOUNDNESS, not fault, fault or "finite, and not collapsed")]
-    if not inputs.current:
+    candidate, current, rows = inputs.candidate, inputs.current, inputs.window.sample.features
+    defect = find_defect(candidate.networks, rows)
+    checks = [Check(SOUNDNESS, not defect, defect or "finite, and not collapsed")]
+    if not current:
         return checks
-    checks += [_enough_data(inputs.candidate, inputs.current), _reads_traffic(inputs.stats)]
-    if (rows := inputs.as_current(inputs.sample.features)) is None:
-        widths = (
-            f"{inputs.candidate.layout.width} features are not the {inputs.current.layout.width}"
+    checks += [_enough_data(inputs, current), _reads_traffic(inputs.window)]
+    if rearranged(rows[:0], candidate.layout, current.layout) is None:
+        finding = (
+            f"its {candidate.layout.width} features lack most of the current model's"
+            if candidate.layout.names and current.layout.names
+            else f"its {candidate.layout.width} features are not the current model's"
         )
-        return [*checks, Check("features", False, f"its {widths} of the current model")]
-    newest = rows[np.argsort(inputs.sample.ts, kind="stable")[-NEWEST_ROWS:]]
-    checks.append(_no_stuck_feature(inputs, inputs.current, newest))
-    if inputs.current.reference is not None:
-        checks.append(_not_noise(inputs.current.reference, rows))
-    return [*checks, _alert_rate(inputs, inputs.current), _recall(inputs, inputs.current)]
+        return [*checks, Check("features", False, f"{finding} {current.layout.width}")]
+    checks.append(_no_stuck_feature(inputs, current))
+    if current.reference:
+        checks.append(_not_noise(current.reference, inputs.as_current(rows)))
+    return [*checks, _alert_rate(inputs, current), _recall(inputs, current)]
 
 
-def _enough_data(candidate: Model, current: Model) -> Check:
-    rows = candidate.calibration.size
-    needed = min(math.ceil(1 / candidate.alert_rate), current.calibration.size // 2)
-    return Check("enough data", rows >= needed, f"{rows:,} calibration rows, of {needed:,} needed")
+def _enough_data(inputs: GateInputs, current: Model) -> Check:
+    days = current.reference.by_day() if current.reference else []
+    quietest_day = min((day.entity_count for day in days), default=current.calibration.size)
+    entities = inputs.window.sample.entity_count
+    needed = min(math.ceil(1 / inputs.candidate.alert_rate), quietest_day // 2)
+    return Check("enough data", entities >= needed, f"{entities:,} entities, of {needed:,} needed")
 
 
-def _reads_traffic(stats: ReadStats) -> Check:
-    share = np.mean(stats.newest_readable)
-    finding = f"it reads {share:.0%} of the newest records{stats.causes}"
+def _reads_traffic(window: Window) -> Check:
+    share = _shares_by_entity(window.newest, ~mostly_missing(window.newest.features)).mean()
+    finding = f"it reads {share:.0%} of the newest entities' records{window.stats.causes}"
     return Check("reads current traffic", bool(share >= 0.5), finding)
 
 
-def _no_stuck_feature(inputs: GateInputs, current: Model, newest: Matrix) -> Check:
-    features = current.layout.features
-    stuck = [
-        f"{features[i]} at {np.nanmax(newest[:, i]):g}"
-        for i in np.flatnonzero(current.profile.stuck(newest)).tolist()
-    ]
-    # A feature that is no longer sent is dropped. One that is still sent, and empty, is broken.
-    kept_empty = inputs.as_current(inputs.candidate.profile.missing[None])
-    assert kept_empty is not None
-    emptied = (kept_empty[0] > 0.999) & (current.profile.missing < STUCK_BELOW)
-    stuck += [f"{features[i]} at null" for i in np.flatnonzero(emptied).tolist()]
+def _no_stuck_feature(inputs: GateInputs, current: Model) -> Check:
+    newest = inputs.as_current(inputs.window.newest.features)
+    window = inputs.as_current(inputs.window.sample.in_order_of_time().features)
+    stuck = []
+    for place in np.flatnonzero(current.profile.stuck(newest)).tolist():
+        value, column = np.nanmax(newest[:, place]), window[:, place]
+        # The current model may not know that the feature is a clock, but the window can show it.
+        if not changes_in_steps(column[column != value, None]).item():
+            stuck.append(f"{printable(current.layout.features[place])} at {value:g}")
     return Check("no stuck feature", not stuck, f"stuck: {', '.join(stuck[:10]) or 'none'}")
 
 
-def _not_noise(reference: Matrix, rows: Matrix) -> Check:
+def _not_noise(reference: Sample, rows: Matrix) -> Check:
     """A patch moves features but leaves them related. Garbage that happens to parse does not."""
-    places = np.flatnonzero(~np.isnan(rows).all(axis=0))
-    places = places[:: 1 + len(places) // MOST_COMPARED_FEATURES]
-    before, now = (_correlations(each[:2000, places]) for each in (reference, rows))
-    related = np.triu(before > RELATED + 3 / math.sqrt(len(reference)), k=1)
+    # The latest day alone is compared, since the week relates features that one day does not.
+    earlier = reference.by_day()[-1].one_per_entity()
+    earlier = earlier if len(earlier) >= 100 else reference.by_day()[-1]
+    places = np.flatnonzero(np.fmax.reduce(rows) > np.fmin.reduce(rows))
+    places = places[:: 1 + len(places) // MAX_COMPARED_FEATURES]
+    before, now = (_correlations(each[:2000, places]) for each in (earlier.features, rows))
+    related = np.triu(before > RELATED + 3 / math.sqrt(earlier.entity_count), k=1)
     if related.sum() < 2:
         return Check("not noise", True, "the features were never related, so it cannot be told")
     left = now[related].mean() / before[related].mean()
@@ -103,36 +110,42 @@ def _correlations(rows: Matrix) -> Matrix:
 
 
 def _alert_rate(inputs: GateInputs, current: Model) -> Check:
-    """Wrong is: off by over a factor of two, beyond chance, and no nearer than the current one."""
-    rate = inputs.candidate.alert_rate
-    expected = rate * len(inputs.unseen)
-    alerts = int(inputs.candidate.score(inputs.unseen).anomaly.sum())
-    old_rows = inputs.as_current(inputs.unseen)
-    assert old_rows is not None
-    before = int((current.score(old_rows).p_value < rate).sum())
+    """Fails if the rate is off by over a factor of two and the current model's is nearer."""
+    rate, unseen = inputs.candidate.alert_rate, inputs.unseen
+
+    def alerting_entities(model: Model, rows: Matrix) -> float:
+        return float(_shares_by_entity(unseen, model.score(rows).p_value < rate).sum())
+
+    now = alerting_entities(inputs.candidate, unseen.features)
+    before = alerting_entities(current, inputs.as_current(unseen.features))
+    expected = rate * unseen.entity_count
     low, high = expected / 2, expected * 2
-    in_range = low - 3 * math.sqrt(low) <= alerts <= high + 3 * math.sqrt(high) + 2
-    nearer = abs(alerts - expected) <= abs(before - expected)
+    within_chance = low - 3 * math.sqrt(low) <= now <= high + 3 * math.sqrt(high) + 2
     return Check(
         "alert rate",
-        in_range or nearer,
-        f"{alerts} of {len(inputs.unseen):,} held-out rows alert, for a budget of {expected:.1f}"
-        f" (the current model: {before})",
+        within_chance or abs(now - expected) <= abs(before - expected),
+        f"{now:.1f} of {unseen.entity_count:,} held-out entities alert, for a budget of"
+        f" {expected:.1f} (the current model: {before:.1f})",
     )
 
 
 def _recall(inputs: GateInputs, current: Model) -> Check:
-    """At equal false alerts, since a model that the traffic has left behind flags everything."""
+    """Recall is compared at equal false alerts, since an outdated model flags everything."""
 
-    def caught(model: Model, known: Matrix | None, traffic: Matrix | None) -> int:
-        assert known is not None and traffic is not None
+    def caught(model: Model, known: Matrix, traffic: Matrix) -> int:
         limit = np.quantile(model.score(traffic).score, 1 - inputs.candidate.alert_rate)
         return int((model.score(known).score > limit).sum())
 
-    known, traffic = inputs.known, inputs.sample.features
+    known, traffic = inputs.known, inputs.window.sample.one_per_entity().features
     if not len(known):
         return Check("recall", True, "there are no known anomalies")
     now = caught(inputs.candidate, known, traffic)
     before = caught(current, inputs.as_current(known), inputs.as_current(traffic))
     finding = f"it catches {now} of {len(known)} known anomalies (the current model: {before})"
     return Check("recall", now >= before - max(RECALL_SLACK * len(known), 1), finding)
+
+
+def _shares_by_entity(events: Sample, is_true: np.ndarray) -> np.ndarray:
+    """For each entity, the share of its events for which something is true."""
+    _, entities, counts = np.unique(events.entities, return_inverse=True, return_counts=True)
+    return np.asarray(np.bincount(entities, is_true) / counts)

@@ -1,18 +1,20 @@
 """The training pipeline: clean, split, fit, calibrate. The trainer and `fit` both run it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ringfence_core.detector.model import Model
-from ringfence_schemas.batch import Matrix, mostly_missing, rearranged
+from ringfence_core.sample import Integers, Sample
+from ringfence_schemas.batch import Mask, Matrix, mostly_missing, rearranged
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
+from ringfence_trainer import week
 from ringfence_trainer.cleaning import new_crowds
-from ringfence_trainer.fitting import Options, fit_model
+from ringfence_trainer.fitting import Options, check_enough, fit_model
 from ringfence_trainer.known_anomalies import lookalikes
-from ringfence_trainer.sampling import Sample, sample_rows
+from ringfence_trainer.sampling import sample_rows, split, without_excess_events
 from ringfence_trainer.soundness import find_defect
 
 # A larger share steadies the threshold, and leaves the networks less to learn from.
@@ -32,51 +34,67 @@ class Predecessor:
 @dataclass(frozen=True)
 class Trained:
     model: Model
-    sample: Sample
-    """What was left after cleaning."""
+    window: Sample
+    """The window's events that were left after cleaning."""
     unseen: Sample
-    """The part of it that was kept back for the gate."""
+    """The week's events that were kept back for the gate."""
     counts: dict[str, int]
     """How many rows were dropped for each reason, and used for each purpose."""
 
 
 def train(
-    sample: Sample,
+    window: Sample,
     layout: Layout,
     options: Options,
     known: Matrix,
     predecessor: Predecessor | None = None,
 ) -> Trained:
     """`known` holds known anomalies, and may be empty."""
+    check_enough(window.features)
     known = known[~mostly_missing(known)]
-    sample, counts = _clean(sample, layout, known, predecessor, options.seed)
+    window, counts = week.with_days(window), {}
+    earlier = None
+    if predecessor and (reference := predecessor.model.reference):
+        crowded = _in_new_crowds(window, layout, predecessor, reference)
+        window, counts["new_crowds"] = window[~crowded], int(crowded.sum())
+        if not options.forget:
+            earlier = week.earlier_days(reference, predecessor.model.layout, window, layout)
+    counts["earlier_days"] = len(earlier) if earlier else 0
+    sample = Sample.join([window, earlier]).shuffled(options.seed) if earlier else window
+    alike = lookalikes(sample.features, known, options.seed)
+    sample, counts["lookalikes"] = sample[~alike], int(alike.sum())
+
     # The gate needs rows of its own only when there is a model to compare with.
-    held_out, unseen, training = sample.split(CALIBRATION_SHARE, GATE_SHARE if predecessor else 0)
+    shares = CALIBRATION_SHARE, GATE_SHARE if predecessor else 0
+    held_out, unseen, training = split(without_excess_events(week.balanced(sample)), *shares)
     counts |= {"training": len(training), "calibration": len(held_out), "gate": len(unseen)}
-    model = fit_model(training.features, held_out.features, layout, options, known)
-    return Trained(model, sample, unseen, counts)
+    model = fit_model(training, held_out, layout, options, known)
+    model.reference = week.to_store(sample)
+    return Trained(model, sample[np.isin(sample.days, window.days)], unseen, counts)
 
 
-def fit(rows: Matrix, layout: Layout, options: Options, known: Matrix | None = None) -> Model:
+def fit(
+    rows: Matrix,
+    layout: Layout,
+    options: Options,
+    known: Matrix | None = None,
+    entities: Integers | None = None,
+) -> Model:
     """Train on rows that are already in memory. An unsound model is an error."""
-    sample = sample_rows(rows, options.seed)
+    sample = sample_rows(rows, entities, options.seed)
     model = train(sample, layout, options, rows[:0] if known is None else known).model
-    if fault := find_defect(model.networks, sample.features):
-        raise RingfenceError(fault)
+    if defect := find_defect(model.networks, sample.features):
+        raise RingfenceError(defect)
     if shortfall := model.calibration.shortfall(options.alert_rate):
         warnings.warn(shortfall, stacklevel=3)
     return model
 
 
-def _clean(
-    sample: Sample, layout: Layout, known: Matrix, predecessor: Predecessor | None, seed: int
-) -> tuple[Sample, dict[str, int]]:
-    suspect = lookalikes(sample.features, known, seed)
-    counts = {"lookalikes": int(suspect.sum())}
-    if predecessor and (current := predecessor.model).reference is not None:
-        rows = rearranged(sample.features, layout, current.layout)
-        if rows is not None:
-            crowded = new_crowds(rows, current, current.reference, predecessor.cleared)
-            counts["new_crowds"] = int(np.sum(crowded & ~suspect))
-            suspect |= crowded
-    return sample[~suspect], counts
+def _in_new_crowds(
+    window: Sample, layout: Layout, predecessor: Predecessor, reference: Sample
+) -> Mask:
+    features = rearranged(window.features, layout, predecessor.model.layout)
+    if features is None:
+        return np.zeros(len(window), bool)
+    window = replace(window, features=features)
+    return new_crowds(window, predecessor.model, reference, predecessor.cleared)

@@ -7,7 +7,8 @@ import numpy as np
 import structlog
 
 from ringfence_core.detector.model import Model
-from ringfence_core.store.documents import Pointer, Refit, Training
+from ringfence_core.sources import EventSource
+from ringfence_core.store.documents import Outcome, Pointer, Refit, Training
 from ringfence_core.store.files import StoreError
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
@@ -15,11 +16,10 @@ from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.sources import EventSource
 from ringfence_trainer.fitting import Options, TooLittleDataError
 from ringfence_trainer.gate import GateInputs, run_checks
 from ringfence_trainer.pipeline import Predecessor, train
-from ringfence_trainer.sampling import sample_events
+from ringfence_trainer.reading import read_window
 
 log = structlog.get_logger()
 
@@ -38,68 +38,85 @@ def refit(
     try:
         version = _run(source, location, options, feedback)
     except (NotPromotedError, TooLittleDataError) as error:
-        store.record_refit(Refit(datetime.now(UTC), "refused", str(error)))
+        _record(store, "refused", error)
         raise NotPromotedError(str(error)) from None
-    except RingfenceError as error:
-        store.record_refit(Refit(datetime.now(UTC), "failed", str(error)))
+    except Exception as error:
+        _record(store, "failed", error)
         raise
-    store.record_refit(Refit(datetime.now(UTC), "promoted"))
+    _record(store, "promoted")
     return version
+
+
+def _record(store: ModelStore, outcome: Outcome, cause: object = "") -> None:
+    try:
+        store.record_refit(Refit(datetime.now(UTC), outcome, str(cause)))
+    except StoreError as error:
+        # Raising this would hide the error that ended the run.
+        log.error("the refit's outcome was not recorded", cause=str(error))
 
 
 def _run(source: EventSource, location: str, options: Options, feedback: Feedback | None) -> str:
     store, verdicts = ModelStore(location), VerdictStore(location)
-    pointer = store.pointer()
+    history, pointer = store.history(), store.pointer()
     current = _load(store, pointer) if pointer else None
     ledger = VerdictLedger(verdicts.read())
     if feedback:
         feedback.collect(ledger)
 
     # If no record can be read, any layout will do for counting the causes.
-    layout = source.layout(current.layout if current else None) or Layout(1)
+    layout = source.training_layout(current.layout if current else None) or Layout(1)
     batches = ledger.attach_examples_from_events(source.batches(layout), layout)
-    sample, stats = sample_events(batches, layout.width, options.seed, ledger.exclusions().allow)
+    exclusions = ledger.exclusions()
+    window = read_window(batches, layout.width, options.seed, exclusions)
     verdicts.add(ledger.changes())
     known = np.concatenate([ledger.examples("anomalous", layout), *source.anomalies(layout)])
-    counts = {"read": stats.events, "refused": stats.refused.total(), "excluded": stats.excluded}
-    counts |= {"sampled": len(sample), "known_anomalies": len(known)}
+    stats = window.stats
+    counts = {"read": stats.events, "refused": stats.rejected.total(), "excluded": stats.excluded}
+    counts |= {"sampled": len(window.sample), "known_anomalies": len(known)}
     log.info("window read", source=source.name, **counts, features=layout.names or layout.width)
 
-    predecessor = (
-        Predecessor(current, ledger.examples("normal", current.layout)) if current else None
-    )
+    predecessor = None
+    if current:
+        # A verdict also applies to the earlier days that the model remembers.
+        current.reference = current.reference and exclusions.filter(current.reference)
+        predecessor = Predecessor(current, ledger.examples("normal", current.layout))
     try:
-        trained = train(sample, layout, _inherit(options, layout, current), known, predecessor)
+        options = _inherit(options, layout, current)
+        trained = train(window.sample, layout, options, known, predecessor)
     except TooLittleDataError as error:
         raise TooLittleDataError(f"{error}{stats.causes}{source.error_hint}") from None
     log.info("model trained", **trained.counts)
     if shortfall := trained.model.calibration.shortfall(options.alert_rate):
         log.warning(shortfall)
 
-    checks = run_checks(
-        GateInputs(trained.model, current, trained.sample, trained.unseen.features, known, stats)
-    )
-    window = int(trained.sample.ts.min()), int(trained.sample.ts.max())
+    cleaned = replace(window, sample=trained.window)
+    checks = run_checks(GateInputs(trained.model, current, cleaned, trained.unseen, known))
+    period = int(cleaned.sample.ts.min()), int(cleaned.sample.ts.max())
     training = Training(
-        source.name, options.seed, options.device.type, window, counts | trained.counts, checks
+        source.name, options.seed, options.device.type, period, counts | trained.counts, checks
     )
-    return _publish(store, trained.model, training, pointer)
+    return _publish(store, trained.model, training, pointer, history)
 
 
-def _publish(store: ModelStore, model: Model, training: Training, pointer: Pointer | None) -> str:
+def _publish(
+    store: ModelStore,
+    model: Model,
+    training: Training,
+    pointer: Pointer | None,
+    history: list[Pointer],
+) -> str:
     """Store the model, and promote it if it may replace the one that `pointer` names."""
     version = store.add(model, training)
     causes = [f"{check.name}: {check.finding}" for check in training.failures]
-    if store.pointer() != pointer:
-        causes.append("another version was promoted while this one was trained")
-    elif pointer and pointer.by == "rollback":
+    if pointer and pointer.by == "rollback":
         causes.append(f"the store is held at {pointer.version} by a rollback")
+    if not causes and (store.pointer() != pointer or not store.promote_refit(version, history)):
+        causes.append("another version was promoted while this one was trained")
     if causes:
         raise NotPromotedError(
             f"{version} is kept but not promoted. {'; '.join(causes)}."
             f" To serve it anyway: ringfence models promote {version}"
         )
-    store.promote(version, by="trainer")
     log.info("model promoted", model=version, store=store.name)
     return version
 

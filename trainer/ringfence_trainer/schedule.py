@@ -45,9 +45,11 @@ def next_run(now: datetime, at: TimeOfDay) -> datetime:
 def _overdue(store: ModelStore, at: TimeOfDay) -> bool:
     """Whether the model is absent or poorly calibrated, or the last run failed or was missed."""
     try:
-        last, current = store.last_refit(), store.load()
+        last, current, history = store.last_refit(), store.load(), store.history()
     except RingfenceError:
         return True
-    if current.calibration.shortfall(current.alert_rate):
+    # A small population stays small, so its model is retried only during its first day.
+    is_young = all(each.since > datetime.now(UTC) - timedelta(days=1) for each in history)
+    if is_young and current.calibration.shortfall(current.alert_rate):
         return True
     return not last or last.outcome == "failed" or next_run(last.ended, at) < datetime.now(UTC)

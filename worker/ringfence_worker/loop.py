@@ -8,9 +8,8 @@ import structlog
 from ringfence_core.kafka import KafkaError, connect
 from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.kafka.topics import ensure_topics
-from ringfence_core.scoring import Decoded
+from ringfence_core.scoring import StreamScorer
 from ringfence_core.settings import Settings
-from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.records import Records
 from ringfence_worker.background import in_background
 from ringfence_worker.batch_sizing import BatchSizer
@@ -47,9 +46,8 @@ class Worker:
         metrics.stalled.set_function(lambda: self._watchdog.stall() is not None)
 
         self._models = ModelWatcher(settings, metrics)
-        self._decoder = Decoder()
         self._outputs = Outputs(settings)
-        self._drift = DriftMonitor()
+        self._serving: tuple[StreamScorer, DriftMonitor] | None = None
         self._cooldowns = (
             Cooldowns(client, settings, settings.cooldown) if settings.cooldown else None
         )
@@ -106,22 +104,28 @@ class Worker:
                     self._failing_since = None
 
     def _process(self, records: Records, session: Session, sizer: BatchSizer) -> None:
-        model, stage = self._models.model, self.metrics.stage.labels
-        assert model, "a loaded model is replaced, but never removed"
-        stats = BatchStats(len(records))
+        scorer, drift = self._for_current_model()
+        stats, stage = BatchStats(len(records)), self.metrics.stage.labels
         for part in records.parts(sizer.part_records):
             with stage("score").time():
-                scored = Decoded.of(part, model.layout, self._decoder).score(model)
-                moved = self._drift.observe(scored)
-                alerts = scored.alerts(drift=bool(moved))
+                scored = scorer.score(part)
+                drift.observe(scored)
+                alerts = scored.alerts(drift=drift.drifting)
                 if self._cooldowns:
                     alerts = self._cooldowns.fold(alerts)
             with stage("publish").time():
                 session.publish(self._outputs.alerts(alerts), self._outputs.results(scored))
-            stats.add(scored.batch, len(alerts), moved)
+            stats.add(scored.batch, len(alerts), int((drift.changed | scored.excused).sum()))
         session.commit(records, self._cooldowns.take_changes() if self._cooldowns else None)
-        sizer.update(records, stats.events + len(stats.rejections), model.layout.width)
+        sizer.update(records, stats.events + len(stats.rejections), scorer.model.layout.width)
         self.metrics.count(stats)
+
+    def _for_current_model(self) -> tuple[StreamScorer, DriftMonitor]:
+        model = self._models.model
+        assert model, "a loaded model is replaced, but never removed"
+        if not self._serving or self._serving[0].model is not model:
+            self._serving = StreamScorer(model), DriftMonitor(model)
+        return self._serving
 
     def _recover(self, error: KafkaError) -> None:
         """Wait until the cluster answers again. Raise if the error is permanent or time is up."""

@@ -1,4 +1,4 @@
-"""Raw scores -> the share of normal traffic that is at least as unusual."""
+"""Turns raw scores into p-values: the share of normal traffic that is at least as unusual."""
 
 import math
 from collections.abc import Sequence
@@ -10,14 +10,25 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ringfence_core.sample import Integers, occurrence_numbers
+
 Vector = NDArray[np.float64]
 Array = Any
-"""Of float64: numpy's on the host, where it is quicker, or torch's on a GPU."""
+"""A float64 array: numpy's on the host, where it is faster, or torch's on a GPU."""
 
 KNOTS = 256
-TAIL_ROWS = 20
-# A logarithm of squared distances thins out fast, whatever a handful of rows may suggest.
-LONGEST_TAIL = 0.5
+# Counting is trusted while this many entities score higher. Above that, the p-value falls no faster
+# than an exponential tail. More entities give fewer false alerts on small populations, and also
+# fewer true ones.
+COUNTED_ENTITIES = 20
+# That tail's scale is estimated from the top so many entities. More are steadier, but reach into
+# the bulk of the scores, where the scale is too long.
+TAIL_ENTITIES = 100
+# The estimate clips this share of the tail, so that anomalies among the rows do not stretch it.
+CLIPPED_SHARE = 0.15
+# The networks' score is a logarithm, whose tail is short. Without this bound, a handful of rows
+# could suggest a tail so long that nothing alerts.
+MAX_TAIL_SCALE = 0.5
 # Past the last row the score bends from a line into a logarithm, so no p-value rounds to zero.
 BEND = 20.0
 # Raw scores closer than this differ only by rounding.
@@ -26,28 +37,32 @@ TIE = 1e-4
 
 @dataclass(frozen=True)
 class Curve:
-    """A strictly rising curve through held-out rows, from raw score to -log10(p-value)."""
+    """A strictly rising, piecewise linear curve from raw score to -log10(p-value)."""
 
     raw: Array
     score: Array
 
     @classmethod
-    def fit(cls, held_out: Vector, longest_tail: float = math.inf) -> Self:
-        ordered = np.sort(np.nan_to_num(held_out, posinf=1e6, neginf=-1e6))
-        rows = len(ordered)
-        # Knots crowd towards the tail, where alerts are decided, and thin out in the bulk.
+    def fit(cls, held_out: Vector, entities: Integers, max_scale: float = math.inf) -> Self:
+        held_out = np.nan_to_num(held_out, posinf=1e6, neginf=-1e6)
+        order = np.argsort(held_out)
+        ordered, rows = held_out[order], len(held_out)
+        # Knots are dense in the tail, where alerts are decided, and sparse in the bulk.
         from_top = np.geomspace(1, rows, KNOTS).round().astype(int)
         raw = np.unique(ordered[rows - from_top])
         raw = raw[np.diff(raw, append=np.inf) > TIE]
-        # Duplicates of a row are at least as unusual as it is, and must not alert through rounding.
+        # A row's duplicates are at least as unusual as it is, and must not alert through rounding.
         at_least = rows - np.searchsorted(ordered, raw - TIE / 2)
         at_least[0] = rows
         score = -np.log10(at_least / (rows + 1))
+
+        counted, tail = _rows_holding(entities[order][::-1], [COUNTED_ENTITIES, TAIL_ENTITIES])
+        scale = min(_tail_scale(ordered[-tail - 1 :]), max_scale)
+        start = min(int(np.searchsorted(raw, ordered[-counted])), len(raw) - 1)
+        exponential = score[start] + (raw[start:] - raw[start]) / scale / math.log(10)
+        score[start:] = np.minimum(score[start:], exponential)
         # One more knot carries the tail's slope past the last row.
-        return cls(
-            np.append(raw, raw[-1] + min(_tail_scale(ordered), longest_tail)),
-            np.append(score, score[-1] + 1 / math.log(10)),
-        )
+        return cls(np.append(raw, raw[-1] + scale), np.append(score, score[-1] + 1 / math.log(10)))
 
     def __call__(self, raw: Array) -> Array:
         arrays, (ends, slopes, intercepts) = _library(raw), self._segments
@@ -66,23 +81,25 @@ class Curve:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A curve for each channel of raw scores and, if there are several, one for their union.
+    """Holds a curve for each channel of raw scores and, if there are several, one for their union.
 
-    Channels share the alert budget evenly, so learning known anomalies never blinds the model
-    to new kinds.
+    The channels are the networks' score and any classifier's. They share the alert budget evenly,
+    so learning known anomalies never blinds the model to new kinds.
     """
 
     curves: list[Curve]
     size: int
-    """How many rows were held out to fit the curves."""
+    """How many entities the curves were fitted to."""
 
     @classmethod
-    def fit(cls, held_out: Sequence[Vector]) -> Self:
+    def fit(cls, held_out: Sequence[Vector], entities: Integers) -> Self:
         """The first channel is the networks' combined score."""
-        curves = [Curve.fit(held_out[0], LONGEST_TAIL), *map(Curve.fit, held_out[1:])]
+        curves = [Curve.fit(held_out[0], entities, MAX_TAIL_SCALE)]
+        curves += [Curve.fit(channel, entities) for channel in held_out[1:]]
+        size = len(np.unique(entities))
         if len(curves) > 1:
-            curves.append(Curve.fit(_union(cls(curves, 0).by_channel(held_out))))
-        return cls(curves, len(held_out[0]))
+            curves.append(Curve.fit(_union(cls(curves, size).by_channel(held_out)), entities))
+        return cls(curves, size)
 
     def __call__(self, channels: Sequence[Array]) -> Array:
         scores = self.by_channel(channels)
@@ -92,18 +109,18 @@ class Calibration:
         return [curve(channel) for curve, channel in zip(self.curves, channels, strict=False)]
 
     def on(self, device: torch.device) -> "Calibration":
-        """The same, for tensors on that device."""
+        """Return a copy that calibrates tensors on that device."""
         knots = (torch.tensor(np.stack([c.raw, c.score]), device=device) for c in self.curves)
         return Calibration([Curve(*pair) for pair in knots], self.size)
 
     def shortfall(self, alert_rate: float) -> str | None:
-        """A plain warning if the rows were too few to place that rate's threshold."""
+        """A warning if the entities were too few to place that rate's threshold exactly."""
         needed = math.ceil(1 / alert_rate)
         if self.size + 1 >= needed:
             return None
         return (
-            f"{self.size:,} calibration rows are too few for an alert rate of {alert_rate:g},"
-            f" which needs {needed:,}: the threshold is an estimate beyond them"
+            f"{self.size:,} calibration entities are too few for an alert rate of {alert_rate:g},"
+            f" which needs {needed:,}: the threshold is a cautious estimate"
         )
 
 
@@ -116,10 +133,19 @@ def _library(array: Array) -> Any:
     return torch if isinstance(array, torch.Tensor) else np
 
 
-def _tail_scale(ordered: Vector) -> float:
-    """The rise in raw score over which the tail thins by a factor of e.
+def _rows_holding(entities: Integers, counts: Sequence[int]) -> list[int]:
+    """How many leading rows it takes to hold each number of entities, up to a quarter of them.
 
-    It comes from the median excess, so that a few anomalies among the rows do not stretch it.
+    This is Kish's effective sample size, so many rows of one entity count as little more than one.
     """
-    tail = ordered[-min(TAIL_ROWS, len(ordered) // 2) - 1 :]
-    return max(float(np.median(tail[1:] - tail[0])) / math.log(2), 100 * TIE)
+    leading = entities[: max(len(entities) // 4, 1)]
+    squares = np.cumsum(2 * occurrence_numbers(leading) + 1)
+    effective = np.maximum.accumulate(np.arange(1, len(leading) + 1) ** 2 / squares)
+    return [min(int(np.searchsorted(effective, count)) + 1, len(leading)) for count in counts]
+
+
+def _tail_scale(tail: Vector) -> float:
+    """The rise in raw score over which a sorted tail thins by a factor of e."""
+    excess = tail[1:] - tail[0]
+    clipped = excess.clip(max=np.quantile(excess, 1 - CLIPPED_SHARE))
+    return max(float(clipped.mean()) / (1 - CLIPPED_SHARE), 100 * TIE)

@@ -82,6 +82,7 @@ _CLASSES: list[type[nn.Module]] = [
     nn.ReLU,
     nn.SiLU,
     nn.Sigmoid,
+    nn.Softmax,
     nn.Tanh,
     nn.Unflatten,
     nn.Upsample,

@@ -63,6 +63,7 @@ class Networks(nn.Module):
         self.autoencoder = Autoencoder(blueprint) if blueprint.decoder else None
         self.svdd = DeepSVDD(blueprint) if blueprint.sphere else None
         self.classifier = build(blueprint.classifier) if blueprint.classifier else None
+        self.day_offset = build(blueprint.day_offset) if blueprint.day_offset else None
         self._scorers = [scorer for scorer in (self.autoencoder, self.svdd) if scorer]
         self.combination = Combination(len(self._scorers))
 
@@ -82,16 +83,20 @@ class Networks(nn.Module):
 
     def raw_scores(self, rows: Tensor) -> Tensor:
         """One column of raw scores for each network present: the autoencoder, then Deep SVDD."""
-        return self._raw_scores(self.scaled(rows))
+        return self._raw_scores(self.project(self.scaled(rows)))
 
     def forward(self, rows: Tensor) -> Tensor:
         """The columns are the combined raw score, the `raw_scores`, and any classifier's score."""
         x = self.scaled(rows)
-        parts = self._raw_scores(x)
-        columns = [self.combination.forward(parts), parts]
+        projected = self.project(x)
+        raw_scores = self._raw_scores(projected)
+        channels = [self.combination.forward(raw_scores)]
         if self.classifier:
-            columns.append(self.classifier.forward(x).nan_to_num_())
-        return torch.cat(columns, dim=1)
+            channels.append(self.classifier.forward(x).nan_to_num_())
+        if self.day_offset:
+            offsets = torch.split(self.day_offset.forward(projected).nan_to_num_(), 1, dim=1)
+            channels = [channel - each for channel, each in zip(channels, offsets, strict=True)]
+        return torch.cat([channels[0], raw_scores, *channels[1:]], dim=1)
 
     def channels(self, outputs: Array) -> list[Array]:
         """Pick the columns to calibrate: the combined score, and any classifier's score."""
@@ -125,7 +130,6 @@ class Networks(nn.Module):
         return torch.stack([(gradients * (x - self.scaling(typical))).relu(), typical], dim=1)
 
     def _raw_scores(self, x: Tensor) -> Tensor:
-        x = self.project(x)
         # Stacking and then transposing keeps each column contiguous, so later steps are vectorised.
         parts = torch.stack([scorer.forward(x) for scorer in self._scorers]).t()
         # NaN means that a network overflowed, so the row is extreme and gets the highest score.

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from ringfence_core.kafka import Client
 from ringfence_core.kafka.reading import read_topic
+from ringfence_core.sources import RecordSource
 from ringfence_schemas.records import Records
-from ringfence_schemas.sources import RecordSource
 
 
 def topic_window(client: Client, topic: str, length: timedelta) -> RecordSource:

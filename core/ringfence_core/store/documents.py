@@ -15,6 +15,7 @@ SOUNDNESS = "soundness"
 """The one check of the gate that a promotion by hand cannot overrule."""
 
 Promoter = Literal["trainer", "hand", "rollback"]
+Outcome = Literal["promoted", "refused", "failed"]
 
 
 class Document(Struct, kw_only=True):
@@ -69,7 +70,7 @@ class Refit(Document):
     """How the trainer's last run ended."""
 
     ended: datetime
-    outcome: Literal["promoted", "refused", "failed"]
+    outcome: Outcome
     cause: str = ""
 
 

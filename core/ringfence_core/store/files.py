@@ -1,15 +1,17 @@
 """Whole-file reads and writes under one folder or URL."""
 
-import uuid
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
+from ringfence_core.private_files import DRAFT_PREFIX, write_durably
 from ringfence_schemas.errors import RingfenceError
 
 # With the defaults, a server that has gone silent holds one read for many minutes.
@@ -18,6 +20,7 @@ S3_TIMEOUTS = {
     "read_timeout": 5,
     "retries": {"mode": "standard", "total_max_attempts": 3},
 }
+STALE_DRAFT_SECONDS = 3600
 
 
 class StoreError(RingfenceError):
@@ -30,11 +33,11 @@ class Files:
         url = urlsplit(location)
         host = url.netloc.rpartition("@")[2]
         self.name = f"{url.scheme}://{host}{url.path}" if url.netloc else location
-        self._on_s3 = url.scheme in ("s3", "s3a")
-        if self._on_s3 and (not host or host != url.netloc):
+        on_s3 = url.scheme in ("s3", "s3a")
+        if on_s3 and (not host or host != url.netloc):
             raise StoreError("write s3://BUCKET/PREFIX, with credentials in the AWS_* variables")
         try:
-            self._fs, self._root = (_open_s3 if self._on_s3 else _open)(location)
+            self._fs, self._root = (_open_s3 if on_s3 else _open)(location)
         except (ImportError, ValueError) as error:
             raise StoreError(f"cannot open the store {self.name}: {error}") from error
 
@@ -45,16 +48,20 @@ class Files:
 
     def write(self, path: str, content: bytes) -> None:
         """Readers see the old file or the new one, never a part."""
-        target = PurePosixPath(self._root, path)
-        draft = target.with_name(f".{uuid.uuid4().hex}")
         with self._translate_errors("write", path):
-            if self._on_s3:
-                # An object appears whole. And `makedirs` would create a mistyped bucket.
-                self._fs.pipe_file(str(target), content)
+            if isinstance(self._fs, LocalFileSystem):
+                write_durably(Path(self._root), Path(path), content)
             else:
-                self._fs.makedirs(str(target.parent), exist_ok=True)
-                self._fs.pipe_file(str(draft), content)
-                self._fs.mv(str(draft), str(target))
+                # In object storage, an object appears whole.
+                self._fs.pipe_file(f"{self._root}/{path}", content)
+
+    def remove_stale_drafts(self) -> None:
+        """Delete the partial files that killed writers left in a folder."""
+        if isinstance(self._fs, LocalFileSystem):
+            for draft in Path(self._root).rglob(f"{DRAFT_PREFIX}*"):
+                with suppress(OSError):
+                    if draft.stat().st_mtime < time.time() - STALE_DRAFT_SECONDS:
+                        draft.unlink()
 
     def names(self, folder: str) -> list[str]:
         with self._translate_errors("list", folder), _unless_absent():

@@ -2,14 +2,29 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from ringfence_core.sample import Sample
 from ringfence_core.store.documents import Manifest
 
 
-def migrate(manifest: Manifest, tensors: Mapping[str, Tensor]) -> None:
+def migrate(manifest: Manifest, tensors: dict[str, Tensor]) -> None:
     if manifest.format == 1:
         # Format 1 has no such field. Its curve starts at the p-value size / (size + 1).
         first_score = tensors["calibration.0"][1, 0].item()
         manifest.calibration_size = round(1 / math.expm1(first_score * math.log(10)))
+        tensors["profile.clocks"] = torch.zeros(manifest.blueprint.layout.width, dtype=torch.bool)
+
+
+def migrated_reference(manifest: Manifest, arrays: Mapping[str, Any]) -> Sample:
+    if manifest.format == 1:
+        # Format 1 kept only rows, which were all of the day before the version was made.
+        rows = arrays["rows"]
+        days = np.full(len(rows), int(1000 * manifest.created.timestamp()))
+        return replace(Sample.of_rows(rows), days=days)
+    return Sample(**arrays)

@@ -5,6 +5,7 @@ Nothing is ever edited in place, so a writer that dies, or two at once, break no
 """
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from os import PathLike, fspath
@@ -13,6 +14,7 @@ import safetensors.numpy
 import safetensors.torch
 
 from ringfence_core.detector.model import Model
+from ringfence_core.sample import Sample
 from ringfence_core.store.documents import (
     SOUNDNESS,
     Manifest,
@@ -26,8 +28,7 @@ from ringfence_core.store.documents import (
     read_all,
 )
 from ringfence_core.store.files import Files, StoreError
-from ringfence_core.store.migrations import migrate
-from ringfence_schemas.batch import Matrix
+from ringfence_core.store.migrations import migrate, migrated_reference
 from ringfence_schemas.layout import Layout
 
 POINTER = "current.json"
@@ -47,7 +48,7 @@ class ModelStore:
         """Store a model as a new version, without making it current."""
         contents = {WEIGHTS: safetensors.torch.save(model.tensors())}
         if model.reference is not None:
-            contents[REFERENCE] = safetensors.numpy.save({"rows": model.reference})
+            contents[REFERENCE] = safetensors.numpy.save(vars(model.reference))
         checksums = {name: sha256(content).hexdigest() for name, content in contents.items()}
         now = datetime.now(UTC)
         manifest = Manifest(
@@ -56,8 +57,14 @@ class ModelStore:
         # The manifest is written last, because a version exists only once it has one.
         contents[MANIFEST] = manifest.encode()
         version = f"{now:%Y%m%d-%H%M%S}-{_short_checksum(contents[MANIFEST])}"
-        for name, content in contents.items():
-            self._files.write(f"versions/{version}/{name}", content)
+        self._files.remove_stale_drafts()
+        try:
+            for name, content in contents.items():
+                self._files.write(f"versions/{version}/{name}", content)
+        except StoreError:
+            with suppress(StoreError):
+                self.remove(version)
+            raise
         model.version = version
         return version
 
@@ -71,6 +78,20 @@ class ModelStore:
         # The history is written first, so that pruning knows of every version that served.
         append(self._files, "history", pointer)
         self._files.write(POINTER, pointer.encode())
+
+    def promote_refit(self, version: str, history: list[Pointer]) -> bool:
+        """Promote the trainer's version, unless there was a promotion since `history` was read.
+
+        Storage has no lock, so a person may roll back between the check and the write. A promotion
+        writes its history first, so looking again afterwards finds it, and it is then restored.
+        """
+        if self.history() != history:
+            return False
+        self.promote(version, by="trainer")
+        by_people = [e for e in self.history() if e not in history and e.by != "trainer"]
+        if by_people:
+            self.promote(by_people[-1].version, by_people[-1].by)
+        return not by_people
 
     def remove(self, version: str) -> None:
         self._files.remove(f"versions/{version}/{MANIFEST}")
@@ -118,18 +139,24 @@ class ModelStore:
             manifest.blueprint, tensors, manifest.calibration_size, manifest.alert_rate, version
         )
 
-    def reference(self, version: str) -> Matrix | None:
-        """A version's sample of normal rows. Only the trainer has a use for it."""
+    def reference(self, version: str) -> Sample | None:
+        """A version's sample of normal events. Workers have no use for it."""
         manifest = self.manifest(version)
         if REFERENCE not in manifest.checksums:
             return None
-        return safetensors.numpy.load(self._checked(version, manifest, REFERENCE))["rows"]
+        arrays = safetensors.numpy.load(self._checked(version, manifest, REFERENCE))
+        return migrated_reference(manifest, arrays)
 
     def last_refit(self) -> Refit | None:
         return read(self._files, LAST_REFIT, Refit)
 
     def record_refit(self, refit: Refit) -> None:
-        self._files.write(LAST_REFIT, refit.encode())
+        try:
+            self._files.write(LAST_REFIT, refit.encode())
+        except StoreError:
+            # On a full disk this makes room, and at worst no older outcome passes for this one.
+            self._files.remove(LAST_REFIT)
+            self._files.write(LAST_REFIT, refit.encode())
 
     def _checked(self, version: str, manifest: Manifest, name: str) -> bytes:
         path = f"versions/{version}/{name}"

@@ -43,22 +43,29 @@ class Feedback:
     def alerts(
         self, since: int = 0, until: int | None = None, *, follow: bool = False
     ) -> Iterator[Alert]:
-        """The alerts published in a time range."""
+        """The alerts that were published in a time range, or whose events are dated in it.
 
-        def decode(record: Record) -> Alert:
-            return decode_alert(record.value or b"")
+        A sender chooses its `ts`, so that alone could hide an alert from every range.
+        """
 
-        return self._read(self.anomalies_topic, decode, since, until, follow)
+        def in_range(time: int) -> bool:
+            return since <= time and (until is None or time < until)
+
+        def decode(record: Record) -> tuple[Alert, int]:
+            return decode_alert(record.value or b""), record.timestamp
+
+        # An alert is published after its event, so reading from `since` on misses none.
+        found = self._read(self.anomalies_topic, decode, since, follow)
+        return (alert for alert, published in found if in_range(published) or in_range(alert.ts))
 
     def _read(
         self,
         topic: str,
         decode: Callable[[Record], Message],
         since: int = 0,
-        until: int | None = None,
         follow: bool = False,
     ) -> Iterator[Message]:
-        for records in read_topic(self.client, topic, since, until, follow=follow):
+        for records in read_topic(self.client, topic, since, follow=follow):
             for record in records:
                 try:
                     yield decode(record)

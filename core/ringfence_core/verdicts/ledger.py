@@ -6,10 +6,19 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from ringfence_core.sample import Integers, Sample, entity_codes
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.messages import Alert, Label, Verdict, alert_subject, entity_subject
+from ringfence_schemas.messages import (
+    Alert,
+    FeatureArray,
+    FeatureMap,
+    Label,
+    Verdict,
+    alert_subject,
+    entity_subject,
+)
 from ringfence_schemas.producer import encode_event
 from ringfence_schemas.records import Record, Records
 
@@ -32,7 +41,7 @@ class VerdictLedger:
         for verdict in verdicts:
             earlier = self._verdicts.get(verdict.subject)
             if not earlier or _precedence(verdict) > _precedence(earlier):
-                examples = verdict.examples or (earlier.examples if earlier else [])
+                examples = verdict.examples or _inherited_examples(earlier, verdict)
                 self._verdicts[verdict.subject] = msgspec.structs.replace(
                     verdict, examples=examples
                 )
@@ -83,8 +92,8 @@ class VerdictLedger:
 
     def exclusions(self) -> "Exclusions":
         entities = {str(v.entity) for v in self._standing("anomalous") if v.entity is not None}
-        incidents = [v.period for v in self if v.period and v.label == "incident"]
-        return Exclusions(entities, incidents)
+        periods = sorted((v for v in self if v.period), key=_precedence)
+        return Exclusions(entity_codes([*entities]), periods)
 
     def _standing(self, label: Label) -> Iterator[Verdict]:
         """A later verdict on an entity, as after an appeal, overrules those on its alerts."""
@@ -102,17 +111,27 @@ class VerdictLedger:
 class Exclusions:
     """The entities and periods that a refit must not learn as normal."""
 
-    entities: set[str]
-    incidents: list[tuple[int, int]]
+    entities: Integers
+    periods: list[Verdict]
+    """Oldest first. Where two overlap, the later verdict counts."""
 
-    def allow(self, batch: Batch) -> Mask:
-        allowed = np.ones(len(batch), bool)
-        if self.entities:
-            allowed &= np.array([str(e) not in self.entities for e in batch.entities], bool)
-        ts = np.array(batch.ts if self.incidents else [], np.int64)
-        for since, until in self.incidents:
-            allowed &= (ts < since) | (ts >= until)
-        return allowed
+    def filter(self, events: Sample) -> Sample:
+        # A sender chooses its `ts`, so an event that arrived during an incident is left out too.
+        in_incident = self._in_incident(events.ts) | self._in_incident(events.arrived)
+        return events[~in_incident & ~np.isin(events.entities, self.entities)]
+
+    def _in_incident(self, times: Integers) -> Mask:
+        inside = np.zeros(len(times), bool)
+        for verdict in self.periods:
+            since, until = verdict.period or (0, 0)
+            inside[(since <= times) & (times < until)] = verdict.label == "incident"
+        return inside
+
+
+def _inherited_examples(earlier: Verdict | None, later: Verdict) -> list[FeatureArray | FeatureMap]:
+    """An alert is always the same event. An entity that is judged anew may have changed."""
+    same_events = earlier and (later.alert_id or earlier.label == later.label)
+    return earlier.examples if earlier and same_events else []
 
 
 def _precedence(verdict: Verdict) -> tuple[int, int]:

@@ -60,14 +60,11 @@ def run(
     if follow:
         # A tail may be started before the first worker.
         ensure_topics(feedback.client, [settings.anomalies_topic])
-    # An alert is published after its event, so reading from `since` on misses none.
     start = since or (int(1000 * (time.time() - TAIL_SECONDS)) if follow else 0)
     alerts = _once_each(
         alert
-        for alert in feedback.alerts(start, follow=follow)
-        if since <= alert.ts
-        and (until is None or alert.ts < until)
-        and (not entities or str(alert.entity) in entities)
+        for alert in feedback.alerts(start, until, follow=follow)
+        if not entities or str(alert.entity) in entities
     )
     with suppress(KeyboardInterrupt):
         if cases:
@@ -82,7 +79,7 @@ def run(
 
 
 def _once_each(alerts: Iterable[Alert]) -> Iterator[Alert]:
-    """After a crash, an alert may have been published twice."""
+    """Drop repeats, since an alert may be published twice after a crash."""
     seen: OrderedDict[str, None] = OrderedDict()
     for alert in alerts:
         if alert.alert_id not in seen:

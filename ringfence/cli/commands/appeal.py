@@ -3,13 +3,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from ringfence.cli.file_scoring import load_model
 from ringfence.display import describe, describe_reason, print_table
 from ringfence.files.json_lines import read_events
-from ringfence_core.scoring import score_records
+from ringfence_core.scoring import Decoded
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record, Records
@@ -25,11 +27,13 @@ def run(settings: Settings, alert_id: str, file: Path | None) -> None:
         raise RingfenceError(f"{file or settings.anomalies_topic} has no alert {alert_id!r}")
     model = load_model(settings, alert.model)
     event = msgspec.msgpack.encode({"features": alert.features})
-    scored = score_records(model, Records.of("appeal", [Record(0, 0, 0, None, event, None)]))
+    records = Records.of("appeal", [Record(0, 0, 0, None, event, None)])
+    excused = np.array([feature in alert.excused for feature in model.layout.features])
+    scored = Decoded.of(records, model.layout, Decoder()).score(model, excused)
     for rejection in scored.batch.rejections:
         raise RingfenceError(f"the model cannot read the alert's features: {rejection.detail}")
     model.alert_rate = alert.alert_rate
-    score, (reasons,) = scored.scores.score[0], model.explain(scored.batch.features)
+    score, (reasons,) = scored.scores.score[0], model.explain(scored.batch.features, excused)
 
     print(f"{describe(alert).splitlines()[0]}\nModel {alert.model}, whose checksums match.\n")
     pairs = list(zip(alert.reasons, reasons, strict=False))

@@ -10,6 +10,7 @@ from ringfence.backtest.report import render
 from ringfence.cli.file_scoring import load_model
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import read_ban_list
+from ringfence_core.private_files import open_private
 from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
 
@@ -30,20 +31,23 @@ def run(
     max_alert_rate: float | None,
     **columns: Any,
 ) -> None:
-    events, model = open_file(file, Columns(**columns)), load_model(settings, version)
+    events = open_file(file, Columns(**columns, mark_row_numbers=bool(banned)))
+    model = load_model(settings, version)
     other = load_model(settings, None if against == "current" else against) if against else None
     entities = set(read_ban_list(banned)) if banned else None
     inputs = {path.resolve() for path in (file, banned) if path}
     if any(output and output.resolve() in inputs for output in (report, alerts)):
         raise RingfenceError("the report and the alerts need files of their own")
     with ExitStack() as stack:
-        write = stack.enter_context(alerts.open("wb")).write if alerts else len
+        write = stack.enter_context(open_private(alerts, "wb")).write if alerts else len
         lines = msgspec.json.Encoder().encode_lines
         outcome = run_model(events, model, entities, lambda found: write(lines(found)))
     outcomes = {model.version: outcome}
     if other and other.version != model.version:
         outcomes[other.version] = run_model(events, other, entities)
-    report.write_text(render(file.name, outcomes), encoding="utf-8")
+    page = render(file.name, outcomes).encode()
+    with open_private(report, "wb") as output:
+        output.write(page)
 
     for version, each in outcomes.items():
         recall = "" if each.recall is None else f", recall {each.recall:.1%}"

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from ringfence.display import printable
 from ringfence_core.kafka import Client, connect
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.settings import Settings
 from ringfence_schemas.dead_letters import LetterHeaders
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Record, Records
+from ringfence_schemas.text import printable
 
 CONFIRM_EVERY = 100
 

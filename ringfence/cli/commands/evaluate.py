@@ -38,7 +38,8 @@ def run(
     if version or (store.current() and not split):
         model = load_model(settings, version)
         rows, labels = _read(events, model.layout)
-        training = store.reference(model.version)
+        reference = store.reference(model.version)
+        training = reference.features if reference else None
         print(f"The stored model {model.version}.")
     else:
         limit_threads(settings.threads)

@@ -4,13 +4,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from ringfence.display import printable
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import read_ban_list
 from ringfence.files.table import Table
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
+from ringfence_core.sources import EventSource
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
@@ -18,7 +18,7 @@ from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Label, Verdict
 from ringfence_schemas.records import Outgoing
-from ringfence_schemas.sources import EventSource
+from ringfence_schemas.text import printable
 
 
 def run(
@@ -39,7 +39,7 @@ def run(
     except ValueError as error:
         raise RingfenceError(str(error)) from None
     if events:
-        file = open_file(events, Columns(**columns))
+        file = open_file(events, Columns(**columns, mark_row_numbers=True))
         if isinstance(file, Table) and not file.names_entities():
             raise RingfenceError(f"{file.name} has no entity or id column: name one with --entity")
         _attach_examples(ledger, file, store)

@@ -1,10 +1,11 @@
 import msgspec
 
-from ringfence.display import print_table, printable
+from ringfence.display import print_table
 from ringfence_core.settings import Settings
 from ringfence_core.store.files import StoreError
 from ringfence_core.store.lifecycle import prunable, roll_back
 from ringfence_core.store.models import ModelStore
+from ringfence_schemas.text import printable
 
 
 def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> None:

@@ -23,7 +23,10 @@ def run(
         raise RingfenceError(f"{file} exists, and a recording never replaces a file")
     topic = topic or settings.input_topic
     chunks = read_topic(connect(settings.connection), topic, since, until, follow=follow)
-    written = write_recording(file, topic, _until_stopped(chunks, count))
+    try:
+        written = write_recording(file, topic, _until_stopped(chunks, count))
+    except OSError as error:
+        raise RingfenceError(f"cannot write {file}: {error.strerror}") from None
     print(f"Recorded {written:,} records of {topic} in {file}")
 
 

@@ -7,8 +7,9 @@ from ringfence.cli.csv_output import as_text, write_csv
 from ringfence.cli.file_scoring import in_file_order, load_model
 from ringfence.files import Columns, open_file
 from ringfence_core.detector.model import Model
+from ringfence_core.population import FeatureOutages
 from ringfence_core.settings import Settings
-from ringfence_schemas.batch import Batch
+from ringfence_schemas.batch import Batch, Mask
 
 HEADER = ["id", "entity", "ts", "score", "p_value", "anomaly", "autoencoder", "svdd", "model"]
 
@@ -16,12 +17,15 @@ HEADER = ["id", "entity", "ts", "score", "p_value", "anomaly", "autoencoder", "s
 def run(settings: Settings, file: Path, version: str | None, **columns: Any) -> None:
     events = open_file(file, Columns(**columns))
     model = load_model(settings, version)
-    tables = (_results(model, batch) for batch in events.batches(model.layout))
+    outages = FeatureOutages(model)
+    tables = (
+        _results(model, batch, outages.observe(batch)) for batch in events.batches(model.layout)
+    )
     write_csv(HEADER, tables)
 
 
-def _results(model: Model, batch: Batch) -> pa.Table:
-    scores = model.score(batch.features)
+def _results(model: Model, batch: Batch, excused: Mask) -> pa.Table:
+    scores = model.score(batch.features, excused)
     absent = pa.nulls(len(batch))
     return in_file_order(
         batch,

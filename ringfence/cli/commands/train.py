@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
+from ringfence_core.sources import EventSource, RecordSource
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
-from ringfence_schemas.sources import EventSource, RecordSource
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
 from ringfence_trainer.schedule import run_nightly
@@ -28,19 +29,23 @@ def run(
     shape: Sequence[int] | None,
     seed: int,
     include_replayed: bool,
+    forget: bool,
     **columns: Any,
 ) -> None:
     limit_threads(settings.threads)
     store, device = ModelStore(settings.store), choose_device(settings.device)
-    options = Options(preset, shape, seed, settings.alert_rate, device, progress=True)
+    options = Options(
+        preset, shape, seed, settings.alert_rate, device, progress=True, forget=forget
+    )
     # Training from a file needs no broker, but heeds its verdicts if one is named.
     has_broker = not file or "bootstrap_servers" in settings.model_fields_set
     feedback = Feedback.of(settings) if has_broker else None
 
     def run_once() -> None:
+        nonlocal options
         source: EventSource
         if file:
-            source = events = open_file(file, Columns(**columns))
+            source = events = open_file(file, Columns(**columns, mark_row_numbers=True))
         else:
             source = topic_window(
                 connect(settings.connection), settings.input_topic, settings.window
@@ -52,6 +57,8 @@ def run(
         elif isinstance(source, Table) and source.has_labels(source.layout(store.layout())):
             log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
         print(refit(source, settings.store, options, feedback), flush=True)
+        # On a schedule, only the first refit forgets.
+        options = replace(options, forget=False)
 
     if settings.train_at is None:
         run_once()

@@ -71,10 +71,14 @@ class Decoder:
             try:
                 event = readers[value[0]](value)
             except DECLINED:
+                envelope = None
                 try:
-                    decoded = _match_layout(self.envelope(value), index, fast.layout)
+                    decoded = _match_layout(envelope := self.envelope(value), index, fast.layout)
                 except BadRecordError as error:
-                    builder.rejections.append(Rejection(index, None, error.cause, str(error)))
+                    entity = envelope.entity if envelope else None
+                    builder.rejections.append(
+                        Rejection(index, None, error.cause, str(error), entity)
+                    )
                     continue
                 if isinstance(decoded, Batch):
                     builder.add_block(decoded)
@@ -168,16 +172,22 @@ def _with_defaults(batch: Batch, records: Records) -> Batch:
             for given, i, row in zip(batch.ids, batch.records, batch.rows, strict=True)
         ]
     if not all(batch.entities):
-        keys = [
-            key and key.decode(errors="backslashreplace")[:MAX_TEXT_LENGTH] for key in records.keys
-        ]
+        keys = list(map(_as_entity, records.keys))
         batch.entities = [
             (keys[i] or own_id) if given is None else given
             for given, i, own_id in zip(batch.entities, batch.records, batch.ids, strict=True)
         ]
+    batch.rejections = [
+        each._replace(entity=_as_entity(records.keys[each.record])) if each.entity is None else each
+        for each in batch.rejections
+    ]
     if not all(batch.ts):
         batch.ts = [
             max(records.timestamps[i], 0) if given is None else given
             for given, i in zip(batch.ts, batch.records, strict=True)
         ]
     return batch
+
+
+def _as_entity(key: bytes | None) -> str | None:
+    return key.decode(errors="backslashreplace")[:MAX_TEXT_LENGTH] if key else None

@@ -33,6 +33,7 @@ class State(Struct, gc=False):
     group: str
     entity: str
     alerted_ts: int
+    """When the last alert was raised, by a worker's clock. A sender could choose its own `ts`."""
     folded: int
     seen: tuple[int, int, int]
     """The partition, offset and row of the last flagged event."""
@@ -82,14 +83,14 @@ class Cooldowns:
     def _admit(self, alert: Alert) -> bool:
         entity, source = str(alert.entity), alert.source
         place = source.partition, source.offset, source.row or 0
-        before = self._states.get(entity)
-        state = State(1, self._settings.group_id, entity, alert.ts, 0, place, alert.ts)
+        before, now = self._states.get(entity), int(1000 * time.time())
+        state = State(1, self._settings.group_id, entity, now, 0, place, alert.ts)
         if before:
             if before.partition == place[0] and place <= before.seen and alert.ts <= before.seen_ts:
                 return False
             state.seen_ts = max(alert.ts, before.seen_ts)
-            # The distance counts in both directions, so a far-future event cannot mute an entity.
-            if abs(alert.ts - before.alerted_ts) < 1000 * self._period.total_seconds():
+            # The distance counts in both directions, so a wrong clock cannot mute an entity.
+            if abs(now - before.alerted_ts) < 1000 * self._period.total_seconds():
                 state.alerted_ts, state.folded = before.alerted_ts, before.folded + 1
             alert.repeats = before.folded
         self._unsaved[entity] = state

@@ -1,70 +1,71 @@
-"""Notices when the whole population has moved away from what the model was trained on."""
+"""Notices when the model has become wrong about normal players, as it does after a patch.
 
-import math
-from collections import Counter
-from itertools import compress
+Many unusual entities alone may be a farm, and a shift in the features alone may be the night's mix
+of players. Drift is both: many entities are unusual, and those that are not have moved too.
+"""
 
 import numpy as np
 import structlog
 
 from ringfence_core.detector.model import Model
+from ringfence_core.population import MAX_LOGGED_FEATURES, EntityRounds
 from ringfence_core.scoring import Scored
-from ringfence_schemas.batch import Mask
-from ringfence_schemas.messages import Identifier
+from ringfence_schemas.batch import Mask, Matrix
 
 log = structlog.get_logger()
 
-SAMPLE_ROWS = 1000
-# As shares of the population. A shift of half a standard deviation is a gap of 0.2.
-BEGINS_AT = 0.2
-ENDS_AT = 0.1
-FEWEST_ENTITIES = 20
-MOST_NAMED = 50
+UNUSUAL_P_VALUE = 0.02
+# Drift needs five times the share of unusual entities that is expected. A lower bar marks milder
+# changes, in which most alerts are still true.
+MIN_UNUSUAL_SHARE = 0.1
+# It also needs the other entities to have moved this far. A lower bar marks more patches, but also
+# a farm at an hour when one kind of player is nearly alone.
+MIN_DISTANCE = 1.6
+# Once drift has begun, both bars are lowered by this factor, so that the mark does not flicker.
+HYSTERESIS = 0.7
+MIN_ENTITIES = 20
+# A feature is named if this share of the entities has moved. That is half a standard deviation.
+MOVED_SHARE = 0.2
 
 
 class DriftMonitor:
-    """Compares samples of live events with the profile of the model that scored them."""
-
-    def __init__(self) -> None:
-        self._model: Model | None = None
-
-    def observe(self, scored: Scored) -> int:
-        """Returns how many features have moved or broken."""
-        batch, model = scored.batch, scored.model
-        if model is not self._model:
-            self._start(model)
-        self._events_to_skip -= len(batch)
-        if self._events_to_skip <= 0:
-            filled = len(self._entities)
-            spread = range(0, len(batch), max(len(batch) // SAMPLE_ROWS, 1))
-            chosen = [i for i in spread if not scored.replayed[i]][: SAMPLE_ROWS - filled]
-            self._rows[filled : filled + len(chosen)] = batch.features[chosen]
-            self._entities += [batch.entities[i] for i in chosen]
-            if len(self._entities) == SAMPLE_ROWS:
-                self._compare(model)
-        return int(np.count_nonzero(self._moved))
-
-    def _start(self, model: Model) -> None:
+    def __init__(self, model: Model) -> None:
+        self.drifting = False
+        """Whether alerts should carry the drift mark."""
+        self.changed: Mask = np.zeros(model.layout.width, bool)
+        """The features that are stuck or, while the model is wrong, have moved."""
         self._model = model
-        self._moved: Mask = np.zeros(model.layout.width, bool)
-        self._rows = np.empty((SAMPLE_ROWS, model.layout.width), np.float32)
-        self._entities: list[Identifier] = []
-        self._events_to_skip = 0
+        self._rounds = EntityRounds(model)
 
-    def _compare(self, model: Model) -> None:
-        events = Counter(self._entities)
-        # Each entity counts once, so that one busy account is not the population.
-        weights = 1 / np.array([events[entity] for entity in self._entities], float)
-        self._entities = []
-        if len(events) < FEWEST_ENTITIES:
-            return
-        profile, before = model.profile, self._moved
-        limits = np.where(before, ENDS_AT, max(BEGINS_AT, 2 / math.sqrt(len(events))))
-        self._moved = (profile.gaps(self._rows, weights) > limits) | profile.stuck(self._rows)
-        if (self._moved & ~before).any():
-            features = list(compress(model.layout.features, self._moved))
-            log.warning("drift", features=features[:MOST_NAMED], model=model.version)
-        elif before.any() and not self._moved.any():
+    def observe(self, scored: Scored) -> None:
+        p_values = scored.scores.p_value.astype(np.float32)
+        rows = self._rounds.add(scored.batch, scored.replayed, p_values)
+        if rows is not None and len(rows) >= MIN_ENTITIES:
+            self._judge(rows[:, :-1], rows[:, -1])
+
+    def _judge(self, rows: Matrix, p_values: Matrix) -> None:
+        model, was_drifting = self._model, self.drifting
+        self.drifting = self._is_wrong(rows, p_values < UNUSUAL_P_VALUE)
+        changed = model.profile.stuck(rows)
+        if self.drifting:
+            gaps = model.profile.gaps(rows)
+            changed |= gaps >= min(MOVED_SHARE, gaps.max())
+        features = model.layout.select(changed)[:MAX_LOGGED_FEATURES]
+        if self.drifting and not was_drifting:
+            log.warning("drift", features=features, model=model.version)
+        elif was_drifting and not self.drifting:
             log.info("traffic matches the model again", model=model.version)
-        # A comparison's cost grows with the width, so wide streams are compared less often.
-        self._events_to_skip = 64 * model.layout.width
+        elif not self.drifting and (changed & ~self.changed).any():
+            log.warning("every entity sends the same value", features=features)
+        self.changed = changed
+
+    def _is_wrong(self, rows: Matrix, unusual: Mask) -> bool:
+        ease = HYSTERESIS if self.drifting else 1
+        # Accounts that send the very same event count once.
+        unusual_share = len({row.tobytes() for row in rows[unusual]}) / len(rows)
+        if unusual_share < ease * MIN_UNUSUAL_SHARE:
+            return False
+        others, relations = rows[~unusual], self._model.relations
+        if len(others) < MIN_ENTITIES or not (relations and len(relations.places)):
+            return unusual_share > ease / 2
+        return relations.distance(others) > ease * MIN_DISTANCE

@@ -1,0 +1,94 @@
+"""A sample of events as columns. The trainer learns from one, and stores it with the model."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringfence_schemas.batch import Mask, Matrix
+from ringfence_schemas.messages import Identifier
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Unless said otherwise the rows are in random order, so a leading part is a fair sample."""
+
+    features: Matrix
+    entities: Integers
+    """Hashes, as `entity_codes` gives them."""
+    ts: Integers
+    arrived: Integers
+    """When each event reached the topic or, in a file with no record times, its `ts`."""
+    positions: Integers
+    """Each event's place in the order of reading."""
+    days: Integers
+    """The day of traffic that each event is part of, named by a time in that day."""
+
+    @classmethod
+    def of_rows(cls, rows: Matrix, entities: Integers | None = None, seed: int = 0) -> Self:
+        """Rows with no times. Without `entities`, each row is an entity of its own."""
+        if entities is None:
+            entities = np.random.default_rng([seed, 1]).integers(2**32, 2**40, len(rows))
+        unknown = np.zeros(len(rows), np.int64)
+        return cls(rows, entities, unknown, unknown, np.arange(len(rows)), unknown)
+
+    @classmethod
+    def join(cls, parts: Iterable["Sample"]) -> Self:
+        return cls(*map(np.concatenate, zip(*(part.columns for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, rows: Any) -> "Sample":
+        return Sample(*(column[rows] for column in self.columns))
+
+    @property
+    def columns(self) -> list[NDArray[Any]]:
+        return list(vars(self).values())
+
+    @property
+    def entity_count(self) -> int:
+        return len(np.unique(self.entities))
+
+    def shuffled(self, seed: int = 0) -> "Sample":
+        return self[np.random.default_rng(seed).permutation(len(self))]
+
+    def in_order_of_time(self) -> "Sample":
+        return self[np.lexsort([self.positions, self.ts, self.arrived, self.days])]
+
+    def one_per_entity(self) -> "Sample":
+        return self[occurrence_numbers(self.entities) == 0]
+
+    def by_day(self) -> list["Sample"]:
+        """A sample for each day, oldest first."""
+        return [self[self.days == day] for day in np.unique(self.days)]
+
+
+def entity_codes(entities: Sequence[Identifier]) -> Integers:
+    return np.array([zlib.crc32(str(entity).encode()) for entity in entities], np.int64)
+
+
+def not_flooding(entities: Integers) -> Mask:
+    """A loose cap on each entity's events, so that a busy one cannot fill a reservoir."""
+    return within_cap(entities, 0.9, factor=2)
+
+
+def within_cap(entities: Integers, quantile: float, factor: int = 1) -> Mask:
+    """Keep each entity's first events, up to a multiple of what the entity at a quantile has."""
+    _, counts = np.unique(entities, return_counts=True)
+    cap = factor * int(np.quantile(counts, quantile, method="lower"))
+    return occurrence_numbers(entities) < cap
+
+
+def occurrence_numbers(values: Integers) -> Integers:
+    """For each value, how many times it has occurred before."""
+    order = np.argsort(values, kind="stable")
+    _, first, counts = np.unique(values[order], return_index=True, return_counts=True)
+    numbers = np.empty(len(values), np.int64)
+    numbers[order] = np.arange(len(values)) - np.repeat(first, counts)
+    return numbers

@@ -1,0 +1,77 @@
+"""Events that can be read more than once: a stretch of a topic, or a file."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from ringfence_core.sample import Integers
+from ringfence_core.survey import LayoutSurvey
+from ringfence_schemas.batch import Batch, Matrix
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.records import Records
+
+CLOCK_SKEW_MS = 600_000
+
+
+class EventSource(Protocol):
+    name: str
+    error_hint: str = ""
+    """Text for the error message, in case the source gives too few events."""
+
+    def layout(self, current: Layout | None = None) -> Layout | None:
+        """The features that the events carry. Those of `current` keep their order."""
+
+    def training_layout(self, current: Layout | None) -> Layout | None:
+        """Like `layout`, but it never reads fewer entities than `current` does."""
+        return self.layout(current)
+
+    def batches(self, layout: Layout) -> Iterator[Batch]: ...
+
+    def anomalies(self, layout: Layout) -> Iterator[Matrix]:
+        """The rows that the source itself labels as anomalies."""
+        return iter(())
+
+
+@dataclass
+class RecordSource(EventSource):
+    name: str
+    read: Callable[[], Iterator[Records]]
+    error_hint: str = ""
+    decoder: Decoder = field(default_factory=Decoder)
+
+    def layout(self, current: Layout | None = None) -> Layout | None:
+        survey = LayoutSurvey()
+        for records in self.read():
+            survey.add_records(records, self.decoder)
+        return survey.layout(current)
+
+    def batches(self, layout: Layout) -> Iterator[Batch]:
+        latest: dict[int, int] = {}
+        for records in self.read():
+            batch = self.decoder.decode(records, layout)
+            batch.arrivals = _arrivals(records, latest)
+            yield batch
+
+
+def unless_future(timestamps: Integers) -> Integers:
+    """The timestamps, with 0 in place of any that cannot be true yet."""
+    return np.where(timestamps <= 1000 * time.time() + CLOCK_SKEW_MS, timestamps, 0)
+
+
+def _arrivals(records: Records, latest: dict[int, int]) -> Integers:
+    """Estimate when each record arrived. `latest` carries each partition's time between calls.
+
+    Producers set timestamps, so any one may be false, but a partition's order is always true. A
+    record that is dated in the future, or before the one ahead of it, gets that one's time.
+    """
+    partitions = np.array(records.partitions)
+    arrivals = unless_future(np.array(records.timestamps, np.int64))
+    for partition in set(records.partitions):
+        own = partitions == partition
+        arrivals[own] = np.maximum.accumulate(arrivals[own]).clip(latest.get(partition, 0))
+        latest[partition] = arrivals[own][-1]
+    return arrivals

@@ -1,0 +1,168 @@
+"""Chooses a model's features from what the traffic carries.
+
+Each entity has one vote, so a busy or hostile sender cannot choose the features for everybody.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ringfence_core.feature_order import names_in_array_order
+from ringfence_core.reservoir import Reservoir
+from ringfence_core.sample import entity_codes, not_flooding
+from ringfence_schemas.batch import as_float32
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.envelope import CheckedEnvelope, Envelope, named_numbers
+from ringfence_schemas.errors import BadRecordError
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_WIDTH
+from ringfence_schemas.messages import Identifier
+from ringfence_schemas.records import Records
+
+SAMPLED_EVENTS = 5000
+# Producers may leave out a name whose value is missing, so a name this rare is still a feature.
+MIN_NAME_SHARE = 0.05
+# A layout may read this share of the entities fewer than another. With no such slack, one stray
+# account could keep a new feature out for ever.
+SLACK = 0.005
+# Values are kept only for events up to this width, to bound the sample's memory.
+MAX_EXAMPLE_WIDTH = 256
+
+Form = tuple[str, ...] | int
+"""The names that an event carries or, for an array, its width."""
+
+
+class Sighting(NamedTuple):
+    form: Form
+    features: Any = None
+
+
+class LayoutSurvey:
+    def __init__(self) -> None:
+        self._reservoir = Reservoir(SAMPLED_EVENTS, 0, lambda columns: not_flooding(columns[0]))
+        self.add([], [])
+
+    def add(self, entities: Sequence[Identifier], sightings: Sequence[Sighting]) -> None:
+        self._reservoir.add(entity_codes(entities), np.fromiter(sightings, object, len(sightings)))
+
+    def add_records(self, records: Records, decoder: Decoder) -> None:
+        entities: list[Identifier] = []
+        sightings: list[Sighting] = []
+        for record in records:
+            try:
+                envelope = decoder.envelope(record.value)
+                rows = next(iter(envelope.column_lengths()), 1)
+                sighting = _sighting(envelope, rows)
+            except BadRecordError:
+                continue
+            if sighting:
+                sightings += [sighting] * rows
+                entities += _entities(envelope, record.key, record[:2], rows)
+        self.add(entities, sightings)
+
+    def layout(self, current: Layout | None, preferred: Layout | None = None) -> Layout | None:
+        """The fullest layout that reads as many entities as any other, `current` included."""
+        votes = self._votes()
+        widths = Counter({form: share for form, share in votes.items() if isinstance(form, int)})
+        choices = [preferred, *self._named_layouts(votes, current), current]
+        choices += [Layout(width) for width, _ in widths.most_common(1)]
+        shares = {each: _share_read(each, votes, current) for each in choices if each}
+        best = max(shares.values(), default=0)
+        return next((each for each, share in shares.items() if share >= best - SLACK), None)
+
+    def _votes(self) -> dict[Form, float]:
+        """The share of entities that send each form. An entity's vote is split over its events."""
+        entities, sightings = self._reservoir.columns()
+        events = Counter(entities.tolist())
+        votes: dict[Form, float] = {}
+        for entity, (form, _) in zip(entities.tolist(), sightings, strict=True):
+            votes[form] = votes.get(form, 0) + 1 / events[entity] / len(events)
+        return votes
+
+    def _named_layouts(self, votes: dict[Form, float], current: Layout | None) -> list[Layout]:
+        """The names that a few entities send, and then those that most of them send."""
+        named = {form: share for form, share in votes.items() if isinstance(form, tuple)}
+        if (total := sum(named.values())) < MIN_NAME_SHARE:
+            return []
+        shares: dict[str, float] = {}
+        for form, share in named.items():
+            shares |= {name: shares.get(name, 0) + share / total for name in form}
+        layouts = []
+        for least in (MIN_NAME_SHARE, 0.5):
+            adopted = {n for n, s in shares.items() if s >= least and len(n) <= MAX_TEXT_LENGTH}
+            if 0 < len(adopted) <= MAX_WIDTH:
+                forms = sorted(named, key=lambda f: (-len(adopted.intersection(f)), -named[f]))
+                names = list(dict.fromkeys(n for form in forms for n in form if n in adopted))
+                layouts.append(Layout.named(self._in_array_order(names)).ordered_like(current))
+        return layouts
+
+    def _in_array_order(self, names: list[str]) -> list[str]:
+        """Other producers may send these features as arrays, in another order than the names."""
+        by_name: list[Any] = []
+        arrays = []
+        for form, features in self._reservoir.columns()[1]:
+            if isinstance(features, dict):
+                by_name.append([features.get(name) for name in names])
+            elif features and form == len(names):
+                arrays.append(features)
+        return names_in_array_order(names, as_float32(by_name), as_float32(arrays))
+
+
+def _share_read(layout: Layout, votes: dict[Form, float], current: Layout | None) -> float:
+    names = set(layout.names or ())
+    # Arrays follow the current model's names, so a model with other names would misread them.
+    renamed = current and current.names and current.width == layout.width and current != layout
+    return sum(
+        share
+        for form, share in votes.items()
+        if (
+            2 * len(names.intersection(form)) >= layout.width
+            if isinstance(form, tuple)
+            else form == layout.width and not renamed
+        )
+    )
+
+
+def _sighting(envelope: Envelope, rows: int) -> Sighting | None:
+    features: Any = envelope.features
+    if not features or not rows:
+        return None
+    if isinstance(features, dict) and not isinstance(envelope, CheckedEnvelope):
+        named_numbers(features, features)
+    names = tuple(features) if isinstance(features, dict) else tuple(envelope.names or ())
+    width = len(names) or (
+        len(features) / 4 / rows if isinstance(features, bytes) else len(features)
+    )
+    if not width == int(width) <= MAX_WIDTH:
+        return None
+    form = _shared(names) or int(width)
+    if width > MAX_EXAMPLE_WIDTH or (isinstance(features, bytes) and len(features) < 4 * width):
+        return Sighting(form)
+    if isinstance(features, bytes):
+        first_row = np.frombuffer(features, "<f4", int(width)).tolist()
+        features = dict(zip(names, first_row, strict=True)) if names else first_row
+    return Sighting(form, features)
+
+
+def _entities(
+    envelope: Envelope, key: bytes | None, position: tuple[Any, ...], rows: int
+) -> list[Identifier]:
+    """As in decoding, an event that names no entity has its record's key, or is its own."""
+    sender = envelope.entity
+    if sender is None and key:
+        sender = key.decode(errors="backslashreplace")
+    given = envelope.entities or [None] * rows
+    return [
+        each if each is not None else sender if sender is not None else f"{position}{row}"
+        for row, each in zip(range(rows), given, strict=False)
+    ]
+
+
+@lru_cache(maxsize=256)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy of the names for all the events that carry them."""
+    return tuple(map(sys.intern, names))

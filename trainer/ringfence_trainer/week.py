@@ -1,0 +1,82 @@
+"""A refit trains on the past week, of which the topic may hold only the last day.
+
+So each model is stored with a sample of its days, and the next refit adds its own window to those.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from ringfence_core.sample import Integers, Sample
+from ringfence_schemas.batch import rearranged
+from ringfence_schemas.layout import Layout
+
+DAY_MS = 86_400_000
+# A week and a day, so that tomorrow's weekday is there whatever the hour of the refit.
+REMEMBERED_DAYS = 8
+MAX_AGE_MS = 7.5 * DAY_MS
+# The most that is stored of a day. More steadies the threshold, and makes each version larger.
+DAY_ROWS, DAY_VALUES = 20_000, 2**20
+# A date counts as a day of the window if it has this share of the busiest date's entities. So a
+# few accounts that lie about the time cannot make a day of their own.
+MIN_DATE_SHARE = 0.25
+
+
+def with_days(window: Sample) -> Sample:
+    """Name each event's day. A window that covers three dates or more is split by weekday."""
+    timed = window[window.ts > 0]
+    if len(timed) <= len(window) / 2:
+        return replace(window, days=np.full(len(window), time.time_ns() // 10**6))
+    pairs = np.unique(np.column_stack([timed.ts // DAY_MS, timed.entities]), axis=0)
+    dates, entities = np.unique(pairs[:, 0], return_counts=True)
+    dates = dates[entities >= MIN_DATE_SHARE * entities.max()]
+    if len(dates) < 3:
+        return replace(window, days=np.full(len(window), int(np.median(timed.one_per_entity().ts))))
+    latest_of_weekday = np.zeros(7, np.int64)
+    np.maximum.at(latest_of_weekday, dates % 7, dates)
+    nearest = dates[np.searchsorted(dates, window.ts // DAY_MS).clip(max=len(dates) - 1)]
+    return replace(window, days=latest_of_weekday[nearest % 7] * DAY_MS + DAY_MS // 2)
+
+
+def earlier_days(
+    reference: Sample, layout: Layout, window: Sample, window_layout: Layout
+) -> Sample | None:
+    """The part of a model's `reference` that the week still needs, in the window's layout."""
+    features = rearranged(reference.features, layout, window_layout)
+    if features is None or not len(window):
+        return None
+    kept = _kept_days(np.unique(reference.days), np.unique(window.days))
+    earlier = replace(reference, features=features)[np.isin(reference.days, kept)]
+    _fill_new_features(earlier, window)
+    return earlier if len(earlier) else None
+
+
+def to_store(week: Sample) -> Sample:
+    return Sample.join(day[: _day_rows(week)] for day in week.by_day()).shuffled()
+
+
+def balanced(week: Sample) -> Sample:
+    """Cut the window down to the size of a stored day, or it would outweigh the other days."""
+    return week if len(np.unique(week.days)) == 1 else to_store(week)
+
+
+def _day_rows(week: Sample) -> int:
+    return min(DAY_ROWS, max(DAY_VALUES // week.features.shape[1], 1000))
+
+
+def _kept_days(stored: Integers, new: Integers) -> list[int]:
+    days = [day for day in stored.tolist() if day not in new and abs(new[-1] - day) <= MAX_AGE_MS]
+    while days and len(days) + len(new) > REMEMBERED_DAYS:
+        # With several refits a day, a later one replaces an earlier one of the same date.
+        dates = [day // DAY_MS for day in [*days, *new.tolist()]]
+        repeated = (day for n, day in enumerate(days) if dates[n] in dates[n + 1 :])
+        days.remove(next(repeated, days[0]))
+    return days
+
+
+def _fill_new_features(earlier: Sample, window: Sample) -> None:
+    """Give earlier days the window's values of a feature that nobody sent then."""
+    rng = np.random.default_rng(0)
+    for place in np.flatnonzero(np.isnan(earlier.features).all(axis=0)):
+        earlier.features[:, place] = rng.choice(window.features[:, place], len(earlier))
