@@ -13,6 +13,8 @@ OTHERS = [
     "one_busy_entity",
     "creeping_farm",
     "game_patch",
+    "early_patch",
+    "holiday",
     "bad_windows",
     "features_change",
 ]

@@ -1,12 +1,11 @@
 """Each scenario returns its figures. False alerts are multiples of the budget."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 
 from benchmarks.nights.month import as_records
+from ringfence.demo.world import Visits
 from ringfence_core.detector import DEFAULT_ALERT_RATE
 from ringfence_schemas.records import Record, Records
 
@@ -34,7 +33,7 @@ class Season:
 
     def day(self, *bots):
         """Today's traffic. The date then moves on."""
-        visits = reduce(add, (each.play(self.today, self.rng) for each in (self.population, *bots)))
+        visits = Visits.merge(each.play(self.today, self.rng) for each in (self.population, *bots))
         self.today += 1
         self.population = self.population.after_churn(self.rng)
         return visits
@@ -42,7 +41,7 @@ class Season:
     def returning(self):
         """The coming day of the present players, played again and again to cut the noise."""
         repeats = range(max(self.measured_accounts // self.players, 1))
-        return reduce(add, (self.population.play(self.today, self.rng) for _ in repeats))
+        return Visits.merge(self.population.play(self.today, self.rng) for _ in repeats)
 
     def newcomers(self):
         return self._newcomers.play(self.today, self.rng)
@@ -133,7 +132,24 @@ class Season:
         for _ in range(min(self.nights, WEEK + 1) - 1):
             trainer.night(patched(self.day()))
             rates.append(self.false_alerts(trainer, patched(self.returning())))
-        return figures | {"after each refit": np.round(rates, 2).tolist()}
+        farm = float(trainer.flagged(patched(self._farm.play(self.today, self.rng))))
+        return figures | {"after each refit": np.round(rates, 2).tolist(), "farm flagged": farm}
+
+    def holiday(self, trainer):
+        """For two days everybody plays as if patched, and then as before."""
+        for _ in range(WEEK + 1):
+            trainer.night(self.day())
+        for _ in range(2):
+            trainer.night(self.world.patched(self.day()))
+        rates = [self.false_alerts(trainer)]
+        for _ in range(min(self.nights, WEEK + 1)):
+            trainer.night(self.day())
+            rates.append(self.false_alerts(trainer))
+        return {"each day after": np.round(rates, 2).tolist()}
+
+    def early_patch(self, trainer):
+        """The same, before any model has seen a whole week."""
+        return self.game_patch(trainer, days_before=1)
 
     def bad_windows(self, trainer):
         trainer.night(self.day())

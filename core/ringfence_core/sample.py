@@ -28,6 +28,8 @@ class Sample:
     """Each event's place in the order of reading."""
     days: Integers
     """The day of traffic that each event is part of, named by a time in that day."""
+    eras: Integers
+    """A patch starts a new era. A day that was carried over a patch has a version in each."""
 
     @classmethod
     def of_rows(cls, rows: Matrix, entities: Integers | None = None, seed: int = 0) -> Self:
@@ -35,7 +37,7 @@ class Sample:
         if entities is None:
             entities = np.random.default_rng([seed, 1]).integers(2**32, 2**40, len(rows))
         unknown = np.zeros(len(rows), np.int64)
-        return cls(rows, entities, unknown, unknown, np.arange(len(rows)), unknown)
+        return cls(rows, entities, unknown, unknown, np.arange(len(rows)), unknown, unknown)
 
     @classmethod
     def join(cls, parts: Iterable["Sample"]) -> Self:
@@ -59,14 +61,20 @@ class Sample:
         return self[np.random.default_rng(seed).permutation(len(self))]
 
     def in_order_of_time(self) -> "Sample":
-        return self[np.lexsort([self.positions, self.ts, self.arrived, self.days])]
+        return self[np.lexsort([self.positions, self.ts, self.arrived, self.days, self.eras])]
 
     def one_per_entity(self) -> "Sample":
         return self[occurrence_numbers(self.entities) == 0]
 
     def by_day(self) -> list["Sample"]:
-        """A sample for each day, oldest first."""
-        return [self[self.days == day] for day in np.unique(self.days)]
+        """A sample for each version of each day, oldest first."""
+        numbers = self.day_numbers()
+        return [self[numbers == number] for number in np.unique(numbers)]
+
+    def day_numbers(self) -> Integers:
+        """For each event, the place of its day's version in `by_day`."""
+        days, eras = (np.unique(each, return_inverse=True)[1] for each in (self.days, self.eras))
+        return np.unique(days * (eras.max(initial=0) + 1) + eras, return_inverse=True)[1]
 
 
 def entity_codes(entities: Sequence[Identifier]) -> Integers:

@@ -1,14 +1,14 @@
-"""The real trainer and the real worker, over the Kafka protocol, with a commentary."""
+"""Runs the real trainer and the real worker over the Kafka protocol, and reports each step."""
 
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import numpy as np
-
-from ringfence.demo.scenarios import Scenario
+from ringfence.demo.publishing import publish_blocks, publish_events
+from ringfence.demo.scenarios import NORMAL, Scenario
+from ringfence.demo.world import Visits
 from ringfence.display import describe
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.kafka import connect
@@ -16,15 +16,12 @@ from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
-from ringfence_schemas import encode_event
-from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
-from ringfence_schemas.records import Outgoing
+from ringfence_schemas.messages import Identifier
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
 from ringfence_worker.loop import Worker
 
-NORMAL = "normal"
 PATIENCE_SECONDS = 60
 
 
@@ -34,58 +31,39 @@ class Demo:
         self._scenario = scenario
         self._seed = seed
         self._client = connect(settings.connection)
-        self._published = 0
 
     def run(self) -> None:
-        ensure_topics(self._client, self._settings.topics)
+        settings, scenario = self._settings, self._scenario
+        ensure_topics(self._client, settings.topics)
+        _say(f"\n1. Publishing {len(scenario.history):,} events of {scenario.description}.")
+        self._publish(publish_blocks, scenario.history)
+        _say(f"\n2. Training on that topic. The training traffic held no {scenario.anomalies_are}.")
         self._train()
-        truth = self._publish_live_traffic()
-        seconds = self._serve()
-        self._report(truth, seconds)
+        live = scenario.live
+        hidden = f"{len(set(live.ids[live.kinds != NORMAL]))} {scenario.anomalies_are}"
+        _say(f"\n3. Publishing {len(live):,} new events, with {hidden} among them, and scoring.")
+        self._publish(publish_events, live)
+        self._report(self._serve())
 
     def _train(self) -> None:
-        settings, scenario = self._settings, self._scenario
-        _say(f"\n1. Publishing {len(scenario.history):,} events of {scenario.description}.")
-        self._publish(scenario.history)
-        _say(f"\n2. Training on that topic. The training traffic held no {scenario.culprits}.")
+        settings, shape = self._settings, self._scenario.shape
         window = topic_window(self._client, settings.input_topic, settings.window)
         device = choose_device(settings.device)
-        options = Options("default", scenario.shape, self._seed, settings.alert_rate, device, True)
+        options = Options("default", shape, self._seed, settings.alert_rate, device, progress=True)
         refit(window, settings.store, options)
         # The worker's group starts after the history, which the model has already seen.
         with closing(self._client.consumer(settings.input_topic, settings.group_id)) as consumer:
             consumer.commit({partition: held.stop for partition, held in consumer.bounds().items()})
 
-    def _publish_live_traffic(self) -> dict[str, str]:
-        """Returns what each entity really is, which the worker is never told."""
-        groups = {NORMAL: self._scenario.normal, **self._scenario.anomalies}
-        kinds = np.repeat(list(groups), list(map(len, groups.values())))
-        order = np.random.default_rng(self._seed).permutation(len(kinds))
-        hidden = f"{(kinds != NORMAL).sum()} {self._scenario.culprits}"
-        _say(f"\n3. Publishing {len(kinds):,} new events, with {hidden} among them, and scoring.")
-        entities = self._publish(np.concatenate(list(groups.values()))[order])
-        return dict(zip(entities, kinds[order].tolist(), strict=True))
-
-    def _publish(self, rows: Matrix) -> Sequence[str]:
-        names, first = self._scenario.names, self._published
-        self._published += len(rows)
-        entities = [f"{self._scenario.entity}-{n}" for n in range(first, self._published)]
-        events = [
-            encode_event(
-                dict(zip(names, row.tolist(), strict=True)) if names else row, entity=entity
-            )
-            for row, entity in zip(rows, entities, strict=True)
-        ]
-        keys = [entity.encode() for entity in entities]
+    def _publish(self, publish: Callable[..., None], events: Visits) -> None:
+        scenario, topic = self._scenario, self._settings.input_topic
         with closing(self._client.producer()) as producer:
-            producer.send(Outgoing(self._settings.input_topic, keys, events))
-            producer.confirm()
-        return entities
+            publish(producer, topic, events, scenario.entity_prefix, scenario.names)
 
     def _serve(self) -> float:
         """Run a worker until it has caught up. Returns the seconds that it was busy."""
         worker = Worker(self._settings)
-        expected = self._published - len(self._scenario.history)
+        expected = len(self._scenario.live)
         deadline = time.monotonic() + PATIENCE_SECONDS
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(worker.run)
@@ -99,21 +77,25 @@ class Demo:
             running.result()
         return worker.metrics.total("stage_seconds_sum")
 
-    def _report(self, truth: dict[str, str], seconds: float) -> None:
-        scenario, caught = self._scenario, Counter[str]()
+    def _report(self, seconds: float) -> None:
+        scenario, live = self._scenario, self._scenario.live
+        truth = dict(zip(live.entities(scenario.entity_prefix), live.kinds.tolist(), strict=True))
+        alerted: dict[str, list[Identifier]] = defaultdict(list)
         _say(f"\n4. The first alert of each kind on `{self._settings.anomalies_topic}`:")
         for alert in Feedback.of(self._settings).alerts():
             kind = truth[str(alert.entity)]
-            caught[kind] += 1
-            if caught[kind] == 1:
+            if not alerted[kind]:
                 _say(f"\n{describe(alert)}\n    really: {kind}")
-        false_alerts, normal = caught.pop(NORMAL, 0), len(scenario.normal)
-        kinds = ", ".join(f"{k} {caught[k]}/{len(rows)}" for k, rows in scenario.anomalies.items())
+            alerted[kind].append(alert.entity)
+        hidden = Counter(kind for kind in truth.values() if kind != NORMAL)
+        caught = Counter({kind: len(set(alerted[kind])) for kind in hidden})
+        kinds = ", ".join(f"{kind} {caught[kind]}/{hidden[kind]}" for kind in sorted(hidden))
+        false_alerts, normal = len(alerted[NORMAL]), int((live.kinds == NORMAL).sum())
         _say(
-            f"\n{scenario.culprits.capitalize()} caught: {caught.total()} of {len(truth) - normal}"
+            f"\n{scenario.anomalies_are.capitalize()} caught: {caught.total()} of {hidden.total()}"
             f" ({kinds})\nFalse alerts: {false_alerts} of {normal:,} normal events"
             f" ({false_alerts / normal:.2%}, for a budget of {self._settings.alert_rate:.2%})"
-            f"\nSpeed: {len(truth) / seconds:,.0f} events a second"
+            f"\nSpeed: {len(live) / seconds:,.0f} events a second"
         )
 
 

@@ -6,50 +6,61 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringfence.demo import digits, game
+from ringfence.demo.world import Accounts, Visits, play_week, today
 from ringfence_schemas.batch import Matrix
+
+NORMAL = "normal"
+PLAYERS = 5000
+ANOMALIES_OF_A_KIND = 20
 
 
 @dataclass(frozen=True)
 class Scenario:
     description: str
-    entity: str
-    """What one entity is called."""
-    culprits: str
-    """What the anomalies are called."""
-    history: Matrix
-    normal: Matrix
-    anomalies: dict[str, Matrix]
-    alert_rate: float
-    """Above the default, whose threshold would rest on a handful of so few rows."""
+    anomalies_are: str
+    """What the anomalous accounts or images are called."""
+    history: Visits
+    live: Visits
+    """Each event's kind is `NORMAL`, or the kind of anomaly."""
+    entity_prefix: str
     names: tuple[str, ...] | None = None
     shape: tuple[int, int, int] | None = None
 
 
 def simulated_game(rng: np.random.Generator) -> Scenario:
+    last_monday = today() - (today() - 4) % 7 - 7
+    players = Accounts.players(PLAYERS, rng)
+    history = play_week(players, last_monday - 7, rng)
+    normal = players.after_churn(rng).play(last_monday, rng)
+    normal.kinds[:] = NORMAL
+    bots = (
+        Accounts.bots(kind, ANOMALIES_OF_A_KIND, rng).play(last_monday, rng) for kind in game.BOTS
+    )
     return Scenario(
-        f"simulated game traffic: {len(game.PLAYERS)} kinds of player,"
-        f" {len(game.FEATURES)} named features",
-        entity="player",
-        culprits="bots",
-        history=game.players(16_000, rng),
-        normal=game.players(20_000, rng),
-        anomalies={kind: game.profiles(habits, 25, rng) for kind, habits in game.BOTS.items()},
-        alert_rate=0.005,
+        f"simulated game traffic: a week of {PLAYERS:,} players, in {len(game.FEATURES)} features",
+        anomalies_are="bots",
+        history=history,
+        live=Visits.merge([normal, *bots]),
+        entity_prefix="player",
         names=game.FEATURES,
     )
 
 
 def mnist(rng: np.random.Generator) -> Scenario:
+    def as_events(images: Matrix, kind: str) -> Visits:
+        count = len(images)
+        ids, ts = rng.integers(10**9, size=count), np.zeros(count, np.int64)
+        return Visits(images, ids, ts, np.full(count, kind))
+
     history, normal = np.split(rng.permutation(digits.handwritten_ones()), [2000])
+    noise, letters = (make(ANOMALIES_OF_A_KIND, rng) for make in (digits.noise, digits.letters_a))
     return Scenario(
         "real handwritten ones from MNIST",
-        entity="image",
-        culprits="anomalies",
-        history=history,
-        normal=normal,
-        anomalies={"noise": digits.noise(25, rng), "letter A": digits.letters_a(25, rng)},
+        anomalies_are="anomalies",
+        history=as_events(history, NORMAL),
+        live=as_events(normal, NORMAL) + as_events(noise, "noise") + as_events(letters, "letter A"),
+        entity_prefix="image",
         shape=digits.SHAPE,
-        alert_rate=0.01,
     )
 
 

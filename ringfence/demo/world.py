@@ -1,5 +1,7 @@
 """The simulated game over time: accounts that return, busy evenings and busier weekends."""
 
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -98,17 +100,28 @@ class Visits:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @classmethod
+    def merge(cls, parts: Iterable["Visits"]) -> "Visits":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        merged = cls(*map(np.concatenate, columns))
+        return merged[np.argsort(merged.ts, kind="stable")]
+
     def __add__(self, more: "Visits") -> "Visits":
-        pairs = zip(vars(self).values(), vars(more).values(), strict=True)
-        both = Visits(*map(np.concatenate, pairs))
-        return both[np.argsort(both.ts, kind="stable")]
+        return Visits.merge([self, more])
 
     def __getitem__(self, chosen: Any) -> "Visits":
         return Visits(*(column[chosen] for column in vars(self).values()))
 
-    @property
-    def entities(self) -> list[str]:
-        return [f"player-{number}" for number in self.ids.tolist()]
+    def entities(self, prefix: str = "player") -> list[str]:
+        return [f"{prefix}-{number}" for number in self.ids.tolist()]
+
+
+def play_week(accounts: Accounts, first_day: int, rng: np.random.Generator) -> Visits:
+    return Visits.merge(accounts.play(day, rng) for day in range(first_day, first_day + 7))
+
+
+def today() -> int:
+    return int(1000 * time.time()) // DAY_MS
 
 
 def is_weekend(day: int) -> bool:

@@ -36,6 +36,16 @@ def test_alerts_are_filtered_and_exported_once_each(flagged):
     assert entities("--since", "2027-01-01T13:00", "--until", "2027-01-01T15:00") == ["farmer"] * 2
 
 
+def test_a_backdated_event_is_shown_when_its_alert_was_raised(one_stream, detector, bots):
+    detector.save(one_stream.settings.store)
+    one_stream.publish([encode_event(bots[0], entity="liar", ts=1)])
+    one_stream.work(1)
+    assert [
+        row["entity"] for row in one_stream.run("alerts", "--format=csv", "--since=1h").rows
+    ] == ["liar"]
+    assert not one_stream.run("alerts", "--format=csv", "--since=2h", "--until=1h").rows
+
+
 def test_cases_are_ranked_by_entity(flagged):
     rows = flagged.run("alerts", "--cases", "--format=csv").rows
     assert {row["entity"]: row["flagged"] for row in rows} == {"farmer": "3", "'=cmd()": "1"}

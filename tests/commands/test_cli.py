@@ -70,8 +70,10 @@ def test_the_demo_catches_its_anomalies(arguments):
     assert "training traffic held no" in out
     assert ", expected " in out
     caught, hidden = map(int, re.search(r"caught: (\d+) of (\d+)", out).groups())
-    assert caught > 0.75 * hidden
-    assert float(re.search(r"normal events \(([\d.]+)%", out)[1]) < 1
+    # A third of the game's bots imitate players, and one event seldom gives them away.
+    assert caught > (0.6 if "mnist" not in arguments else 0.9) * hidden
+    assert "for a budget of 0.10%" in out
+    assert float(re.search(r"normal events \(([\d.]+)%", out)[1]) < 0.3
     assert "events a second" in out
 
 

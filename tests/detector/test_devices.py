@@ -30,7 +30,10 @@ def test_out_of_memory_splits_the_batch(rng):
 
 
 def test_calibration_gives_the_same_scores_on_tensors(rng):
-    calibration, raw = Calibration.fit(list(rng.normal(size=(2, 5000)))), rng.normal(0, 9, (2, 999))
+    calibration, raw = (
+        Calibration.fit(list(rng.normal(size=(2, 5000))), np.arange(5000)),
+        rng.normal(0, 9, (2, 999)),
+    )
     on_tensors = calibration.on(CPU)(list(torch.tensor(raw)))
     np.testing.assert_allclose(on_tensors, calibration(list(raw)), rtol=1e-9)
 

@@ -19,8 +19,8 @@ CROWD = game.players(3000, np.random.default_rng(2))
 
 @given(ANY_ROWS, st.integers(0, len(CROWD)))
 def test_a_score_is_finite_and_does_not_depend_on_its_batch(detector, rows, place):
-    alone = detector.score(rows)
-    among = detector.score(np.insert(CROWD, place, rows, axis=0))
+    alone = detector.model.score(rows)
+    among = detector.model.score(np.insert(CROWD, place, rows, axis=0))
     assert np.isfinite([alone.score, alone.autoencoder, alone.svdd]).all()
     assert ((alone.p_value > 0) & (alone.p_value <= 1)).all()
     np.testing.assert_allclose(alone.score, among.score[place : place + len(rows)], 1e-4, 1e-5)
@@ -73,7 +73,7 @@ def test_an_extreme_feature_is_the_first_reason_in_the_users_units(detector, pla
 
 @given(arrays(np.float64, st.integers(2, 400), elements=st.floats(-20, 20)))
 def test_calibration_rises_strictly_between_its_rows_and_past_them(held_out):
-    calibration = Calibration.fit([held_out])
+    calibration = Calibration.fit([held_out], np.arange(len(held_out)))
     score = calibration([np.linspace(-100, 100, 2001)])
     assert (np.diff(score) > 0).all()
     assert 0 < score[0] < score[-1] < 300
@@ -81,8 +81,17 @@ def test_calibration_rises_strictly_between_its_rows_and_past_them(held_out):
 
 
 def test_rows_that_tie_share_the_p_value_of_the_whole_tie():
-    calibration = Calibration.fit([np.repeat([0.0, 1.0], [9000, 1000])])
+    calibration = Calibration.fit([np.repeat([0.0, 1.0], [9000, 1000])], np.arange(10_000))
     assert 10 ** -calibration([np.array([1.0])])[0] == pytest.approx(0.1, rel=0.01)
+
+
+def test_the_same_scores_from_fewer_entities_give_a_more_cautious_threshold(rng):
+    raw = np.sort(rng.normal(0, 0.3, 20_000))
+    many, few = (Calibration.fit([raw], np.arange(20_000) // events) for events in (1, 100))
+    threshold = [np.quantile(raw, [0.999])]
+    assert 10 ** -many(threshold)[0] == pytest.approx(0.001, rel=0.1)
+    assert 10 ** -few(threshold)[0] > 0.002
+    assert (many.size, few.size) == (20_000, 200)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

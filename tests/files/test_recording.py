@@ -90,3 +90,8 @@ def test_a_kill_costs_only_the_chunk_in_hand(tmp_path):
 
     write_recording(path, "inputs", chunks())
     assert found == [([record], True)]
+
+
+def test_other_users_cannot_read_a_recording():
+    write_recording(Path("private.rec"), "inputs", [])
+    assert not Path("private.rec").stat().st_mode & 0o077

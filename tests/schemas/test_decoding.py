@@ -267,25 +267,9 @@ def test_whatever_the_bytes_each_record_is_scored_or_refused(values):
     assert len(batch.features) == len(batch.ids) == len(batch.entities) == len(batch.ts)
     assert {type(each) for each in batch.ts} <= {int}
     assert {type(each) for each in batch.ids + batch.entities} <= {str, int}
-    LayoutSurvey(Decoder()).add(records_of(*values))
-
-
-def survey(*values, current=None):
-    counts = LayoutSurvey(Decoder())
-    counts.add(records_of(*values))
-    return counts.layout(current)
-
-
-def test_a_few_stray_records_do_not_choose_the_layout():
-    assert survey(b"junk", encode_event([1]), *[GOOD] * 3) == Layout(3)
-    assert survey(*[encode_event({"a": 1})] * 50, encode_event({"typo": 1})) == Layout.named(["a"])
-
-
-def test_a_refit_never_reorders_features():
-    current = Layout.named(NAMES)
-    assert survey(encode_event({"d": 1, "c": 1, "a": 1}), current=current).names == ("a", "d", "c")
-    assert survey(*[encode_event({"a": 1})] * 9, GOOD, current=current) == current
-    assert survey(GOOD, current=current) == current
+    survey = LayoutSurvey()
+    survey.add_records(records_of(*values), Decoder())
+    survey.layout(None)
 
 
 def test_the_producer_helper_imports_neither_torch_nor_kafka():

@@ -1,4 +1,5 @@
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,8 +8,11 @@ import pytest
 
 import ringfence
 from ringfence import RingfenceError
+from ringfence.demo import game
 from ringfence_core.store.documents import Training
+from ringfence_core.store.files import Files
 from ringfence_core.store.models import ModelStore
+from tests.harness import run
 
 
 @pytest.mark.parametrize("location", ["models", "memory://bucket/models"])
@@ -43,6 +47,38 @@ def test_a_later_format_asks_for_an_upgrade(detector):
     )
     with pytest.raises(RingfenceError, match=r"format 99.*upgrade"):
         ringfence.load("models")
+
+
+@pytest.mark.parametrize(("root_mode", "hidden"), [(None, 0o077), (0o755, 0o077), (0o2750, 0o007)])
+def test_other_users_cannot_read_a_store_unless_its_group_is_set_up_to(detector, root_mode, hidden):
+    if root_mode:
+        Path("models").mkdir()
+        Path("models").chmod(root_mode)
+    detector.save("models")
+    modes = [path.stat().st_mode for path in Path("models").rglob("*")]
+    assert modes and not any(mode & hidden for mode in modes)
+    assert all(mode & 0o040 for mode in modes) == (hidden == 0o007)
+
+
+def test_a_file_is_synced_before_it_is_renamed_and_its_folder_after(monkeypatch):
+    synced = []
+
+    def note(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, Path("models/a/b").exists()))
+
+    monkeypatch.setattr(os, "fsync", note)
+    Files("models").write("a/b", b"content")
+    file, folder = (Path(name).stat().st_ino for name in ("models/a/b", "models/a"))
+    assert {(file, False), (folder, True)} <= set(synced)
+
+
+def test_a_copied_model_keeps_what_the_next_refit_cleans_by(detector, rng):
+    detector.save("first")
+    ringfence.load("first").save("models")
+    farm = game.profiles(game.BOTS["gold farmer"], 200, rng)
+    np.save("day.npy", np.concatenate([game.players(10_000, rng), farm]))
+    assert run("train", "--from", "day.npy").code == 0
+    assert ringfence.load("models").score(farm).anomaly.mean() > 0.95
 
 
 def test_an_empty_store_says_how_to_train():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import ringfence
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.store import VerdictStore
 from tests.harness import run
@@ -42,6 +43,19 @@ def test_a_stored_model_knows_how_much_calibrated_it():
     store = ModelStore("models")
     counts = store.manifest(store.current()).training.rows
     assert store.load().calibration.size == counts["calibration"]
+
+
+@pytest.mark.usefixtures("release")
+def test_a_stored_model_scores_the_same_after_it_is_saved_in_the_present_format():
+    old = ringfence.load("models")
+    version = old.version
+    old.save("copy")
+    new, rows = ringfence.load("copy"), old.model.reference.features
+    assert len(new.model.reference) == len(rows) > 0
+    assert (
+        new.score(rows).score.tolist()
+        == ringfence.load("models", version).score(rows).score.tolist()
+    )
 
 
 @pytest.mark.usefixtures("release")

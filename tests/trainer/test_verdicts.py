@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,12 @@ import pytest
 
 from ringfence.demo import game
 from ringfence.files.ban_list import read_ban_list
+from ringfence_core.sample import Sample
 from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas import encode_event
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Verdict
 from tests.harness import events, run
 
@@ -60,6 +64,48 @@ def test_an_incident_is_left_out_until_it_is_withdrawn(one_stream, players):
             rows_of_refit(one_stream.settings.store, one_stream.run("train"))["excluded"]
             == excluded
         )
+
+
+@pytest.mark.parametrize(
+    ("normal", "excluded"), [((50, 250), []), ((150, 300), [120]), ((0, 50), [120, 180])]
+)
+def test_a_later_normal_period_withdraws_what_it_covers_of_an_incident(normal, excluded):
+    ledger = VerdictLedger(
+        [Verdict("incident", period=(100, 200), ts=1), Verdict("normal", period=normal, ts=2)]
+    )
+    events = replace(Sample.of_rows(np.ones((3, 1))), ts=np.array([20, 120, 180]))
+    assert sorted({20, 120, 180} - set(ledger.exclusions().filter(events).ts)) == excluded
+
+
+def test_a_backdated_event_cannot_leave_an_incident(one_stream, players):
+    one_stream.publish([encode_event(row, id=n, ts=1) for n, row in enumerate(players)])
+    one_stream.run("label", "incident", "--since", "1h")
+    assert "0 usable rows" in one_stream.run("train").err
+
+
+@pytest.mark.parametrize(("first", "second"), [("normal", "anomalous"), ("anomalous", "normal")])
+def test_a_changed_verdict_on_an_entity_does_not_take_over_the_old_examples(first, second):
+    ledger = VerdictLedger([Verdict(first, entity="sold", ts=1, examples=[[1.0]])])
+    ledger.add([Verdict(first, entity="sold", ts=2)])
+    assert ledger.examples(first, Layout(1)).tolist() == [[1]]
+    ledger.add([Verdict(second, entity="sold", ts=3)])
+    assert not len(ledger.examples(second, Layout(1)))
+
+
+@pytest.mark.parametrize("saved_index", [False, True])
+def test_a_row_number_is_not_a_player(players, saved_index):
+    VerdictStore("models").add([Verdict("anomalous", entity="471", ts=1)])
+    pd.DataFrame(players, columns=game.FEATURES).to_csv("day.csv", index=saved_index)
+    rows = rows_of_refit("models", run("train", "--from", "day.csv"))
+    assert (rows["excluded"], rows["known_anomalies"]) == (0, 0)
+
+
+def test_a_ban_also_removes_an_entity_from_the_earlier_days(players):
+    frame = pd.DataFrame(players, columns=game.FEATURES).rename_axis("player")
+    frame.to_csv("day.csv")
+    run("train", "--from", "day.csv")
+    VerdictStore("models").add([Verdict("anomalous", entity=7, ts=1, examples=[[None] * 14])])
+    assert rows_of_refit("models", run("train", "--from", "day.csv"))["earlier_days"] == 999
 
 
 def test_a_ban_list_works_on_files_with_no_broker(players, bots):

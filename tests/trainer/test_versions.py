@@ -1,15 +1,18 @@
 """`ringfence train` and `ringfence models`, on one store."""
 
 import json
+import os
+import resource
 import subprocess
 from datetime import UTC, datetime, time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from fsspec.implementations.local import LocalFileSystem
 
 import ringfence
+from ringfence_core.store.files import Files
+from ringfence_core.store.lifecycle import roll_back
 from ringfence_core.store.models import ModelStore
 from ringfence_trainer.schedule import next_run
 from tests.harness import RINGFENCE, events, run, until
@@ -67,6 +70,48 @@ def test_a_rollback_holds_until_someone_promotes(train):
     assert train().code == 0
 
 
+@pytest.mark.parametrize("moment", ["history/", "current.json"])
+def test_a_rollback_just_before_the_trainers_write_stands(train, monkeypatch, moment):
+    first, _ = (train().out.strip() for _ in range(2))
+    write, pending = Files.write, [first]
+
+    def write_after_a_rollback(files, path, content):
+        if pending and path.startswith(moment):
+            roll_back(ModelStore("models"), pending.pop())
+        write(files, path, content)
+
+    monkeypatch.setattr(Files, "write", write_after_a_rollback)
+    assert (train().code, current()) == (3, first)
+    assert "current, held" in run("models").out
+
+
+@pytest.mark.parametrize("room", [100_000, 0], ids=["nearly full", "full"])
+def test_a_full_disk_is_named_and_recorded_and_leaves_no_partial_file(train, room):
+    first = train().out.strip()
+    before = set(Path("models").rglob("*"))
+    done = subprocess.run(
+        [RINGFENCE, "train", "--from", "rows.npy"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, current()) == (1, first)
+    assert "weights.safetensors" in done.stderr.splitlines()[-1]
+    last = ModelStore("models").last_refit()
+    assert (last and last.outcome) == ("failed" if room else None)
+    assert set(Path("models").rglob("*")) <= before
+
+
+def test_the_partial_file_of_a_killed_writer_is_removed_by_a_later_refit(train):
+    train()
+    stale, in_use = Path("models/history/.draft-1"), Path("models/history/.draft-2")
+    stale.touch()
+    in_use.touch()
+    os.utime(stale, (0, 0))
+    train()
+    assert (stale.exists(), in_use.exists()) == (False, True)
+
+
 def test_a_rollback_reaches_a_running_worker(one_stream, detector, players):
     first, _ = (detector.save(one_stream.settings.store) for _ in range(2))
     with one_stream.worker() as handled:
@@ -95,7 +140,7 @@ def test_pruning_keeps_what_served_within_the_appeal_period(detector):
 
 def test_a_writer_that_dies_at_any_step_leaves_a_whole_store(detector, monkeypatch):
     detector.save("models")
-    move, moves_left = LocalFileSystem.mv, []
+    move, moves_left = Path.replace, []
 
     def dying_move(*arguments, **options):
         if not moves_left:
@@ -103,7 +148,7 @@ def test_a_writer_that_dies_at_any_step_leaves_a_whole_store(detector, monkeypat
         moves_left.pop()
         move(*arguments, **options)
 
-    monkeypatch.setattr(LocalFileSystem, "mv", dying_move)
+    monkeypatch.setattr(Path, "replace", dying_move)
     for steps in range(5):
         moves_left[:] = range(steps)
         with pytest.raises(SystemExit):

@@ -1,8 +1,10 @@
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from ringfence_core.scoring import score_records
+from ringfence_core.scoring import StreamScorer
 from ringfence_schemas import encode_event
 from ringfence_worker.state import cooldowns
 from tests.harness import records_of
@@ -11,24 +13,34 @@ MINUTE = 60_000
 REPLAY = [("ringfence-replay", b"true")]
 
 
+@pytest.fixture
+def clock(monkeypatch):
+    """The worker's clock, as minutes from now."""
+    clock = SimpleNamespace(minutes=0, time=lambda: time.time() + 60 * clock.minutes)
+    monkeypatch.setattr(cooldowns, "time", clock)
+    return clock
+
+
 @pytest.mark.parametrize("exactly_once", [False, True])
-def test_repeats_are_folded_by_event_time_across_restarts(
-    stream, broker, detector, bots, exactly_once
+def test_repeats_are_folded_across_restarts_whatever_their_ts(
+    stream, broker, detector, bots, clock, exactly_once
 ):
     if exactly_once and broker.why_embedded:
         pytest.skip("the embedded broker does not keep a transaction's offsets")
     detector.save(stream.settings.store)
 
-    def work(*minutes, headers=None):
-        values = [encode_event(bots[0], ts=minute * MINUTE) for minute in minutes]
+    def work(*claimed_minutes, headers=None):
+        values = [encode_event(bots[0], ts=minute * MINUTE) for minute in claimed_minutes]
         stream.publish(values, [b"bot"] * len(values), [headers] * len(values))
         stream.work(len(values), cooldown="10m", exactly_once=exactly_once)
 
-    work(1, 2, 3)
+    work(1, 121, 1, 241)
     work(4, 4, headers=REPLAY)
-    work(5, 11, 12, 30)
+    work(10**9)
+    clock.minutes = 11
+    work(2, 3)
     found = [(alert.ts // MINUTE, alert.repeats, alert.replay) for alert in stream.alerts()]
-    assert found == [(1, 0, False), (4, 0, True), (4, 0, True), (11, 3, False), (30, 1, False)]
+    assert found == [(1, 0, False), (4, 0, True), (4, 0, True), (2, 4, False)]
     assert sum(result.anomaly for result in stream.results()) == 9
 
 
@@ -48,7 +60,7 @@ def fold(one_stream, detector, bots):
         )
         records.offsets = [first_offset + n for n in range(len(records))]
         records.partitions = [partition] * len(records)
-        alerts = worker.fold(score_records(detector.model, records).alerts())
+        alerts = worker.fold(StreamScorer(detector.model).score(records).alerts())
         if save:
             topic, keys, values, _ = worker.take_changes()
             one_stream.publish(values, keys, topic=topic)
@@ -57,7 +69,7 @@ def fold(one_stream, detector, bots):
     return fold
 
 
-def test_the_state_follows_a_partition_and_a_redelivery_is_not_counted_twice(workers, fold):
+def test_the_state_follows_a_partition_and_a_redelivery_is_not_counted_twice(workers, fold, clock):
     first, second = workers
     first.on_assign({2})
     assert fold(first, 0, ("x", 1), ("x", 2)) == [("x", 0)]
@@ -65,6 +77,7 @@ def test_the_state_follows_a_partition_and_a_redelivery_is_not_counted_twice(wor
     second.on_assign({2})
     assert fold(second, 1, ("x", 2), ("x", 3)) == []
     first.on_assign({2})
+    clock.minutes = 20
     assert fold(first, 3, ("x", 20)) == [("x", 2)]
 
 

@@ -1,44 +1,100 @@
+"""The drift mark means that the model is wrong about normal players now. The game is simulated."""
+
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
+import ringfence
+from benchmarks.nights.month import as_records
 from ringfence.demo import game
-from ringfence_core.scoring import score_records
+from ringfence.demo.world import HOUR_MS, Accounts, play_week
+from ringfence_core.scoring import StreamScorer
 from ringfence_schemas import encode_block
 from ringfence_worker.state.drift import DriftMonitor
-from tests.harness import events, records_of
+from tests.harness import events
 
-PACE = game.FEATURES.index("actions_per_minute")
+MONDAY = 20_094
 
 
-@pytest.mark.parametrize("factor", [2, 0, np.nan], ids=["moved", "stuck", "missing"])
-def test_a_feature_is_named_once_and_so_is_its_recovery(detector, rng, factor):
-    monitor, moved = DriftMonitor(), []
+@pytest.fixture(scope="module")
+def accounts():
+    return Accounts.players(6000, np.random.default_rng(1))
+
+
+@pytest.fixture(scope="module")
+def week(accounts):
+    return play_week(accounts, MONDAY, np.random.default_rng(2))
+
+
+@pytest.fixture(scope="module")
+def model(week):
+    return ringfence.fit(week.features, feature_names=game.FEATURES, entities=week.ids).model
+
+
+@pytest.fixture
+def day(accounts, rng):
+    return accounts.play(MONDAY, rng)
+
+
+def marks(model, *stretches, headers=None):
+    """Whether the mark is on, after each block of each stretch of traffic."""
+    scorer, monitor, found = StreamScorer(model), DriftMonitor(model), []
+    for visits in stretches:
+        found.append([])
+        for block in as_records(visits, game.FEATURES).parts(1):
+            block.headers = [headers]
+            monitor.observe(scorer.score(block))
+            found[-1].append(monitor.drifting)
+    return found
+
+
+def scaled(visits, feature, factor):
+    factors = np.where(np.array(game.FEATURES) == feature, factor, 1).astype(np.float32)
+    return replace(visits, features=visits.features * factors)
+
+
+@pytest.mark.parametrize(
+    ("feature", "factor"), [("gold_earned", 3), ("reaction_ms", 1.5), ("actions_per_minute", 0)]
+)
+def test_a_patch_is_marked_and_named_until_it_is_undone(model, day, feature, factor):
     with capture_logs() as logs:
-        for scale in (1, 1, factor, factor, 1):
-            rows = game.players(2000, rng)
-            rows[:, PACE] *= scale
-            moved.append(
-                monitor.observe(score_records(detector.model, records_of(encode_block(rows))))
-            )
-    assert moved == [0, 0, 1, 1, 0]
-    assert [entry.get("features") for entry in logs] == [["actions_per_minute"], None]
+        before, during, after = marks(model, day, scaled(day, feature, factor)[:10_000], day)
+    assert (any(before), during[-1], after[-1]) == (False, True, False)
+    assert [entry.get("features") for entry in logs] == [[feature], None]
 
 
-def test_neither_one_busy_entity_nor_a_replay_is_the_population(detector, players, bots):
-    flood = np.resize(bots, (2000, bots.shape[1]))
-    busy = records_of(encode_block(flood, entities=["busy"] * 2000), encode_block(players))
-    alone = records_of(encode_block(flood, entities=["busy"] * 2000))
-    replay = records_of(encode_block(flood))
-    replay.headers[0] = [("ringfence-replay", b"true")]
-    for records in (busy, alone, replay):
-        assert DriftMonitor().observe(score_records(detector.model, records)) == 0
+def test_the_nights_mix_of_players_is_not_drift_even_with_a_large_farm_in_it(model, rng):
+    visits = Accounts.players(30_000, rng).play(MONDAY + 5, rng)
+    night = visits[visits.ts // HOUR_MS % 24 < 6]
+    farm = Accounts.bots("gold farmer", len(night) // 3, rng).play(MONDAY + 5, rng)
+    assert (night.kinds == "grinder").mean() > 2 * (visits.kinds == "grinder").mean()
+    assert not any(marks(model, night + farm[farm.ts // HOUR_MS % 24 < 6])[0])
+
+
+def test_the_training_rows_sorted_by_account_are_not_drift(model, week):
+    assert not any(marks(model, week[np.argsort(week.ids)[:30_000]])[0])
+
+
+@pytest.mark.parametrize("kind", ["normal", "unusual"])
+def test_many_accounts_that_repeat_one_event_are_not_drift(model, day, bots, kind):
+    row = day.features[0] if kind == "normal" else bots[0]
+    chorus = replace(day, features=np.tile(row, (len(day), 1)), ids=np.arange(len(day)) % 300)
+    assert not any(map(any, marks(model, day, chorus)))
+
+
+def test_neither_one_busy_entity_nor_a_replay_is_the_population(model, day):
+    patched = scaled(day, "gold_earned", 10)
+    busy = replace(patched, ids=np.zeros_like(day.ids))
+    assert not any(map(any, marks(model, busy, busy + day)))
+    assert not any(marks(model, patched, headers=[("ringfence-replay", b"true")])[0])
 
 
 def test_drift_marks_alerts_and_shows_as_a_metric(one_stream, detector, rng, bots):
     detector.save(one_stream.settings.store)
     rows = game.players(1500, rng)
-    rows[:, PACE] = 0
+    rows[:, game.FEATURES.index("actions_per_minute")] = 0
     one_stream.publish([encode_block(rows, entities=range(1500)), *events(bots[:1])], [b"k"] * 2)
     assert one_stream.work(1501).total("drift") == 1
     assert {alert.drift for alert in one_stream.alerts()} == {True}

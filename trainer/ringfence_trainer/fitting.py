@@ -103,8 +103,8 @@ def _train_networks(
 def _add_day_offset(
     blueprint: Blueprint, networks: Networks, sample: Sample, is_training: Mask, loop: TrainingLoop
 ) -> Blueprint:
-    names, days = np.unique(sample.days, return_inverse=True)
-    if len(names) < 2:
+    days = sample.day_numbers()
+    if not days.any():
         return blueprint
     device = networks.device
     x = run_in_slices(lambda rows: networks.project(networks.scaled(rows)), sample.features, device)

@@ -83,7 +83,7 @@ def _as_samples(batch: Batch, first_position: int) -> tuple[Sample, Sample]:
         ts,
         arrived,
         first_position + np.argsort(np.argsort(records, kind="stable")),
-        np.zeros(len(ts), np.int64),
+        *np.zeros((2, len(ts)), np.int64),
     )
     return both[: len(batch)], both[len(batch) :]
 

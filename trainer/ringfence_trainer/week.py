@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ringfence_core.sample import Integers, Sample
+from ringfence_core.detector.profile import Profile
+from ringfence_core.sample import Integers, Sample, occurrence_numbers
 from ringfence_schemas.batch import rearranged
 from ringfence_schemas.layout import Layout
 
@@ -21,6 +22,8 @@ DAY_ROWS, DAY_VALUES = 20_000, 2**20
 # A date counts as a day of the window if it has this share of the busiest date's entities. So a
 # few accounts that lie about the time cannot make a day of their own.
 MIN_DATE_SHARE = 0.25
+# A day is novel if, against each other day, this share of its events has moved in some feature.
+NOVEL_SHARE = 0.15
 
 
 def with_days(window: Sample) -> Sample:
@@ -59,6 +62,20 @@ def to_store(week: Sample) -> Sample:
 def balanced(week: Sample) -> Sample:
     """Cut the window down to the size of a stored day, or it would outweigh the other days."""
     return week if len(np.unique(week.days)) == 1 else to_store(week)
+
+
+def with_novelty_first(week: Sample) -> Sample:
+    """If the latest day is unlike all the others, make it half of the rows that come first.
+
+    The networks learn from the leading rows, and would treat one day in eight as outliers.
+    """
+    *earlier, latest = week.by_day()
+    profile = Profile.fit(latest.features, latest.in_order_of_time().features)
+    gaps = [(profile.gaps(day.features) * ~profile.clocks).max() for day in earlier]
+    if min(gaps, default=0) < NOVEL_SHARE:
+        return week
+    is_latest = week.day_numbers() == len(earlier)
+    return week[np.argsort(occurrence_numbers(is_latest.astype(np.int64)), kind="stable")]
 
 
 def _day_rows(week: Sample) -> int:

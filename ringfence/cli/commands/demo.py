@@ -31,10 +31,8 @@ def _show(settings: Settings, dataset: str, seed: int) -> None:
     with ExitStack() as stack:
         changes: dict[str, object] = {"store": stack.enter_context(tempfile.TemporaryDirectory())}
         changes["metrics_port"] = 0
-        if "alert_rate" not in settings.model_fields_set:
-            changes["alert_rate"] = scenario.alert_rate
         if "bootstrap_servers" in settings.model_fields_set:
-            # Names of its own, so that a real trainer never learns from the demo's traffic.
+            # The demo has topics of its own, so that no real trainer learns from its traffic.
             prefix = f"ringfence-demo-{secrets.token_hex(3)}"
             named = {
                 name: value for name, value in settings if name.endswith(("_topic", "group_id"))
