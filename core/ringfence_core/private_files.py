@@ -3,6 +3,7 @@
 import os
 import stat
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +26,10 @@ def write_durably(root: Path, path: Path, content: bytes) -> None:
     folders = [root / folder for folder in reversed(path.parents)]
     for folder in folders[1:]:
         folder.mkdir(0o770 if group else 0o700, exist_ok=True)
+        # A folder that is already there may be open to everybody.
+        if (mode := folder.stat().st_mode) & stat.S_IRWXO:
+            with suppress(PermissionError):
+                folder.chmod(mode & ~stat.S_IRWXO)
     draft = folders[-1] / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
     try:
         with open_private(draft, "xb", group=group) as file:

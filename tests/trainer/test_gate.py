@@ -86,7 +86,11 @@ def test_being_unable_to_read_the_newest_traffic_fails(inputs, partitions, late_
 
 
 @pytest.mark.parametrize("sent", [np.ones(14), np.ones(15)], ids=["stuck", "unreadable"])
-@pytest.mark.parametrize(("accounts", "stamp"), [(1, NOW), (300, NOW), (2000, NOW + YEAR)])
+@pytest.mark.parametrize(
+    ("accounts", "stamp"),
+    [(1, NOW), (300, NOW), (2000, NOW + YEAR)],
+    ids=["one", "a farm", "dated ahead"],
+)
 def test_a_minority_cannot_stop_a_refit_by_coming_last_or_by_its_dates(
     inputs, sent, accounts, stamp
 ):
