@@ -1,4 +1,4 @@
-"""The method of the paper's stop-sign experiment, on MNIST, since its data cannot be had.
+"""The Deep SVDD paper's stop-sign experiment, run on MNIST because its data is unavailable.
 
 Foolbox's Boundary Attack turns images of other digits into images that look like the normal digit
 to a person, and not to a small classifier. Each detector has to tell them from real ones.

@@ -1,4 +1,4 @@
-"""The two write-ups' autoencoders on all of MNIST: as a detector, and to reduce dimensions."""
+"""The dense autoencoder presets on all of MNIST: as a detector, and to reduce dimensions."""
 
 from pathlib import Path
 
@@ -42,7 +42,7 @@ def reconstruction_error(training, kinds):
 
 
 def classifier_accuracy(codes, classes, test_codes, test_classes):
-    """Of the write-up's 64-32-10 network with dropout, after 15 epochs on standardised codes."""
+    """The accuracy of the write-up's 64-32-10 dropout network, after 15 epochs on scaled codes."""
     torch.manual_seed(0)
     mean, spread = codes.mean(axis=0), codes.std(axis=0) + 1e-6
     x, test_x = (torch.tensor((each - mean) / spread).float() for each in (codes, test_codes))

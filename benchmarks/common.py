@@ -1,4 +1,4 @@
-"""The data's splits, and how figures are printed."""
+"""Loads and splits the benchmarks' data, and prints their tables."""
 
 import argparse
 import warnings
@@ -13,7 +13,7 @@ MNIST_SHAPE = (1, 28, 28)
 
 
 def arguments(description, *, data=True):
-    """The parser that each benchmark extends. All of them compute on one thread."""
+    """Return the parser that each benchmark extends, and limit computation to one thread."""
     torch.set_num_threads(1)
     threadpool_limits(1)
     warnings.simplefilter("ignore")

@@ -18,12 +18,12 @@ import torch
 from benchmarks.pyod_pair import BATCH
 from ringfence_worker.memory import tune_for_batches
 
-# Under a backlog they commit as seldom as the worker does.
+# Under a backlog these loops commit as seldom as the worker does.
 COMMIT_RECORDS = 24_000
 
 
 class Peer:
-    """From records' values to results and alerts, through PyOD."""
+    """Turns records' values into results and alerts, using PyOD."""
 
     def __init__(self, pair, names):
         self.pair = pair
@@ -141,7 +141,7 @@ def main():
     confluent = options.kafka_client == "confluent"
 
     def copy(records, values):
-        """No decoding and no model: the key, and as many bytes as a result has."""
+        """Copy each record's key and a result's worth of its bytes, with no decoding or model."""
         keys = [record.key() if confluent else record.key for record in records]
         return ((options.scores_topic, v[:160], k) for v, k in zip(values, keys, strict=True))
 

@@ -14,7 +14,7 @@ from benchmarks.pyod_pair import BATCH, BRIEFLY, PyodPair
 
 
 def seconds(calls, rounds, clock=time.perf_counter):
-    """The median time of each call. They take turns."""
+    """Run the calls in turns, and return the median time of each."""
     times = [[] for _ in calls]
     for _ in range(rounds):
         for call, found in zip(calls, times, strict=True):
@@ -31,7 +31,7 @@ def models(width, device):
 
 
 def on_cpu():
-    """A lone call finds the caches as the other contender left them. A run of calls does not."""
+    """Time lone calls and runs of calls. A lone call finds the CPU's caches cold."""
     print_header("Features", "Rows", "Calls a turn", "Ringfence, µs a row", "PyOD", "Ratio")
     for width, many in {32: 1_000_000, 784: 50_000}.items():
         pair = models(width, "cpu")

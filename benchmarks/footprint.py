@@ -19,13 +19,13 @@ METRICS_PORT = 19464
 
 
 def peak_megabytes(process):
-    """From /proc, because the rusage of a child counts its parent's memory too. 0 once it ends."""
+    """The peak memory, or 0 after exit. A child's rusage would count its parent's memory too."""
     peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
     return int(peak[1]) // 1024 if peak else 0
 
 
 def worker(track, form, width, events):
-    """Returns an event's microseconds in each stage."""
+    """Run a worker on a backlog, and return the microseconds per event in each stage."""
     keys, values = encode(simulated_rows(min(CHUNK, events // 50), width), form)
     with track.topics(1) as (inputs,):
         track.publish(inputs, keys, values, events // len(values))

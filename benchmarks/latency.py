@@ -18,7 +18,7 @@ NUMBER = re.compile(rb"player-(\d+)")
 
 
 def latencies(track, contender, rate, seconds):
-    """In milliseconds. Each event's key is its number, and results keep that key."""
+    """Each event's latency in milliseconds. Events are matched to results by numbered keys."""
     keys, values = encode(simulated_rows(1 + rate * (seconds + WARM_UP_SECONDS), WIDTH), "array")
     sent, received = np.zeros(len(keys)), np.zeros(len(keys))
     address = {"bootstrap.servers": track.address}

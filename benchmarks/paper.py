@@ -31,7 +31,7 @@ class SharedPretraining(PaperSVDD):
 
 
 def shallow_scores(training, test):
-    """As in the paper, on the principal components that hold 95% of the variance."""
+    """Score with the paper's shallow baselines, after PCA that keeps 95% of the variance."""
     pca = PCA(0.95).fit(training / 255)
     training, test = pca.transform(training / 255), pca.transform(test / 255)
 

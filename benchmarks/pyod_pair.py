@@ -19,7 +19,7 @@ class PyodPair:
         self.threshold = float(np.quantile(self.score(rows)[0], 0.999))
 
     def score(self, rows):
-        """The sum, and its two parts."""
+        """Return the combined score, the reconstruction errors and the distances."""
         if len(rows) > BATCH:
             parts = [self.score(rows[at : at + BATCH]) for at in range(0, len(rows), BATCH)]
             return np.concatenate(parts, axis=1)

@@ -24,7 +24,7 @@ def ringfence_scores(detector, test):
 
 
 def first_reasons(detector, training, normal, rng):
-    """For each alert on a normal row with one feature made extreme: is that its first reason?"""
+    """Make one feature of each row extreme. For each alert, return whether it is the top reason."""
     rows = normal[:200].copy()
     places = rng.integers(rows.shape[1], size=len(rows))
     beyond = training.max(axis=0) + 10 * np.where(training.std(axis=0), training.std(axis=0), 1)

@@ -67,7 +67,7 @@ RACES = {
 
 
 def publish(track, topic, backlog):
-    """Returns how many records that took."""
+    """Publish the backlog, and return the number of records."""
     count = min(backlog.events, DISTINCT_VALUES // backlog.width)
     rows = simulated_rows(count, backlog.width)
     if backlog.alerting:
@@ -110,7 +110,7 @@ def race(track, entries, rounds):
 
         rates = {entry: [] for entry in entries}
         for number in range(rounds):
-            # Back and forth, so that no entry always follows the same one.
+            # Every other round runs in reverse order, so that no entry always follows the same one.
             for entry in list(rates)[:: -1 if number % 2 else 1]:
                 rates[entry].append(rate(entry))
         return list(rates.values())

@@ -35,7 +35,7 @@ QUIX = Path.home() / ".cache" / "ringfence" / "quix"
 
 
 def encode(rows, form):
-    """Keys and values."""
+    """Encode the rows in this wire format, and return the records' keys and values."""
     ids, entities = ([f"{kind}-{n}" for n in range(len(rows))] for kind in ("event", "player"))
     ts = [int(1000 * time.time())] * len(rows)
     if form == "blocks":
@@ -68,7 +68,7 @@ class Track(ExitStack):
         self._await_coordinator()
 
     def _await_coordinator(self):
-        """A new broker refuses questions about groups until one has joined."""
+        """A new broker refuses requests about groups until some consumer has joined a group."""
         with self.topics(1) as (topic,), closing(self.client.consumer(topic, topic)) as member:
             member.subscribe(assignment := Assignment([]))
             while not assignment.apply_changes():
@@ -138,7 +138,7 @@ class Track(ExitStack):
             yield processes, scores
 
     def progress(self, group, topic, processes):
-        """The time, and the records that the group has committed, whenever that changes."""
+        """Yield the time and the group's count of committed records, whenever the count changes."""
         partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
         with closing(Consumer({"bootstrap.servers": self.address, "group.id": group})) as watcher:
             done = 0
@@ -150,7 +150,7 @@ class Track(ExitStack):
         raise RuntimeError("a contender exited")
 
     def rate(self, contender, inputs, records, width, *flags, seconds=3, **options):
-        """Records committed a second, from the end of a warm-up until the time or backlog is up."""
+        """Records committed a second, after a warm-up, for `seconds` or until the backlog ends."""
         with self.running(contender, inputs, width, *flags, **options) as (processes, group):
             marks = self.progress(group, inputs, processes)
             first, _ = next(marks)

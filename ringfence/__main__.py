@@ -1,3 +1,5 @@
+"""Makes `python -m ringfence` run the `ringfence` command."""
+
 from ringfence.cli import main
 
 main()

@@ -147,8 +147,8 @@ def fit(
         feature_names: A name for each column. For a frame, these choose the columns to use.
         shape: Give (channels, height, width) or (height, width) if the rows are images.
         seed: On one machine, the same rows and seed give the same model.
-        entities: The account behind each row, if accounts have several rows. By default a frame's
-            entity column, such as `player`, or else each row is its own.
+        entities: The account behind each row, if accounts have several rows. By default, this is a
+            frame's entity column, such as `player`. Without one, each row is a separate entity.
         preset: The networks and how they are trained. docs/models.md lists the presets.
         alert_rate: The share of normal rows to flag, between 0 and 1.
         device: "cpu", "cuda" or "mps". "auto" takes a CUDA GPU if there is one.

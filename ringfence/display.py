@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from ringfence_schemas.messages import Alert, Feature, Reason
 from ringfence_schemas.text import printable
 
+# More reasons explain an alert better, but fit fewer alerts on a screen.
 SHOWN_REASONS = 3
 
 

@@ -29,7 +29,7 @@ TESTS = (
 
 
 def lowest() -> list[str]:
-    """Exact pins, since a resolver would pass over a bound that cannot be installed."""
+    """Pin each lower bound exactly, since a resolver would skip one that cannot be installed."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
     declared = project["dependencies"] + [need for extra in USER_EXTRAS for need in extras[extra]]

@@ -64,7 +64,7 @@ HEADERS: dict[str, Schema] = {
         "required": [PREFIX + name for name in ("cause", "detail", "topic", "partition", "offset")],
     },
 }
-# What Verdict.__post_init__ checks, which no type says.
+# The rules that `Verdict.__post_init__` checks, which its field types cannot express.
 VERDICT_RULES = [
     {
         "if": {"properties": {"label": {"const": "incident"}}},
@@ -87,12 +87,12 @@ def files() -> dict[Path, str]:
 
 
 def _schema(kind: type) -> Schema:
-    """Self-contained, and in draft 7, which AsyncAPI and most code generators read."""
+    """A self-contained schema in draft 7, which AsyncAPI and most code generators read."""
     _, definitions = msgspec.json.schema_components([kind], ref_template="{name}")
 
     def convert(node: Any) -> Any:
         if isinstance(node, list):
-            # A JSON string is never bin, so a choice of forms leaves that one out.
+            # A JSON string is never bin, so bin is left out of a union.
             return [convert(each) for each in node if each != BIN]
         if not isinstance(node, dict):
             return node

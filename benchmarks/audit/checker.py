@@ -1,7 +1,7 @@
 """Compares what Kafka acknowledged with what came out. It imports nothing of Ringfence's.
 
-Output topics must be stamped with the broker's append time, on one clock with the group's
-commits. Then every commit can be checked against the outputs that existed before it.
+Output topics must use the broker's append time, so that outputs and commits share one clock. Then
+every commit can be checked against the outputs that existed before it.
 """
 
 import math
@@ -108,7 +108,7 @@ def check(
             findings.note("duplicated", (subject for subject, n in copies.items() if n > 1))
     if exactly_once:
         findings.note("alert with no flagged result", alerted.keys() - flagged)
-    # The first result is the one that a commit vouches for, with its alert if it is flagged.
+    # A commit must follow an event's first result and, if that result is flagged, its alert.
     for result in results:
         if result.flagged and result.time == answered[result.subject]:
             answered[result.subject] = max(result.time, alerted.get(result.subject, math.inf))
@@ -177,7 +177,7 @@ def _refused(message: Message) -> Output:
 
 
 def _commits(servers: str, names: Names) -> Iterator[Commit]:
-    """From Kafka's own log. A key is version 1, the group, the topic and the partition."""
+    """Read commits from `__consumer_offsets`. A key holds version 1, group, topic and partition."""
     texts = (names.group_id.encode(), names.input_topic.encode())
     prefix = struct.pack(">h", 1) + b"".join(struct.pack(">h", len(text)) + text for text in texts)
     for message in _read(servers, "__consumer_offsets"):
@@ -188,7 +188,7 @@ def _commits(servers: str, names: Names) -> Iterator[Commit]:
 
 
 def _read(servers: str, topic: str) -> Iterator[Message]:
-    """To the log's true end. A killed worker's transaction hides the rest until it times out."""
+    """Read a topic to its end, waiting for any killed worker's open transaction to time out."""
     config = {
         "bootstrap.servers": servers,
         "group.id": "checker",

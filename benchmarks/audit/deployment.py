@@ -57,12 +57,12 @@ class WorkerProcess(subprocess.Popen):
             super().__init__(command, stdout=output, stderr=output, cwd=ROOT)
 
     def abort(self):
-        """For one that is left when the audit fails: its log then shows where it stood."""
+        """Abort a worker that a failed audit left running, so that its log shows a traceback."""
         self.send_signal(signal.SIGABRT)
         self.send_signal(signal.SIGCONT)
 
     def said(self, *words):
-        """How many lines of the log hold all of these."""
+        """How many lines of the log hold all of these words."""
         return sum(all(w in line for w in words) for line in self.log.read_text().splitlines())
 
 
@@ -115,7 +115,7 @@ class Deployment(ExitStack):
         self.until(lambda: worker.said("partitions assigned"), f"{worker.log} to join")
 
     def take_worker(self):
-        """One of the workers, which the audit no longer expects to stay alive."""
+        """Remove a random worker from those that the audit expects to stay alive, and return it."""
         return self.workers.pop(self.random.randrange(len(self.workers)))
 
     def dismiss(self, worker):
@@ -165,6 +165,7 @@ class Deployment(ExitStack):
         return checker.check(inputs, evidence, set(self.sound_models), exactly_once=exactly_once)
 
     def _committed(self):
-        # Not the admin client's call, which can abort this process when a coordinator dies.
+        # The admin client is not used here, because it can abort this process when a coordinator
+        # dies.
         places = [TopicPartition(self.names.input_topic, p) for p in range(self.feed.partitions)]
         return {place.partition: place.offset for place in self._observer.committed(places, 5)}

@@ -1,4 +1,4 @@
-"""Each fault does its harm, checks the workers' answer to it, and undoes what it can."""
+"""The faults to inject. Each checks how the workers react, and then undoes what it can."""
 
 import shutil
 import signal
@@ -14,7 +14,7 @@ BURST_EVENTS = 3000
 
 
 def _mid_batch(deployment):
-    """Return at a random moment of the work on a burst."""
+    """Send a burst of events, and return at a random moment while the workers process it."""
     deployment.feed.send(BURST_EVENTS)
     deployment.feed.flush(1)
     time.sleep(deployment.random.uniform(0, 0.25))
@@ -27,7 +27,7 @@ def sigkill(deployment):
 
 
 def sigstop(deployment):
-    """The sleeper wakes with a batch in hand, after another worker has done that batch."""
+    """Pause a worker in mid-batch, and resume it once another worker has done that batch."""
     _mid_batch(deployment)
     sleeper = deployment.take_worker()
     sleeper.send_signal(signal.SIGSTOP)
@@ -63,7 +63,8 @@ def rejecting_output(deployment):
     """Every worker must exit and name the topic. Then a supervisor would start them again."""
     topic = deployment.random.choice(deployment.names[2:])
     workers, deployment.workers = deployment.workers, []
-    # Under any output, and over a transaction marker, without which Kafka could not abort.
+    # The limit is smaller than any output, but fits a transaction marker. Kafka needs to write that
+    # marker to abort.
     _limit_records(deployment, topic, 100)
     for worker in workers:
         if until(worker.poll, f"{worker.log} to exit") != 1 or not worker.said("publish", topic):
@@ -130,7 +131,7 @@ def leader_loss(nodes, deployments):
 
 
 def long_outage(nodes, deployments):
-    """Longer than every time limit of a worker's, short of giving up."""
+    """Kill all brokers for longer than every timeout of a worker, except `GIVE_UP_AFTER`."""
     _bounce(deployments, nodes, signal.SIGKILL, 2 * DELIVERY_SECONDS)
 
 

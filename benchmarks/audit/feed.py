@@ -32,7 +32,7 @@ class Feed:
         self._rng = np.random.default_rng(seed)
         self._numbers = count()
         self._config = {"bootstrap.servers": servers, "log_level": 0}
-        # No time limit, so that no record's fate is unknown.
+        # Delivery has no time limit, so the feed always learns whether a record was written.
         patient = {"enable.idempotence": True, "delivery.timeout.ms": 0}
         limits = {"reconnect.backoff.max.ms": 1000, "queue.buffering.max.messages": 0}
         self._producer = Producer(self._config | patient | limits)
@@ -68,7 +68,7 @@ class Feed:
             return not self._producer.flush(seconds)
 
     def widen(self):
-        """Start on a partition that was just added."""
+        """Start sending to a partition that was just added. Returns whether there was one."""
         known = self._producer.list_topics(self._topic, 60).topics[self._topic].partitions
         added, self.partitions = len(known) > self.partitions, max(len(known), self.partitions)
         return added

@@ -20,7 +20,7 @@ EVENTS_A_SECOND = 200
 
 
 def fit_models(seed):
-    """Two that flag different events, so that a redelivery can change a verdict."""
+    """Fit two models that flag different events, so a redelivered event can get another result."""
     rng = np.random.default_rng(seed)
     return [ringfence.fit(normal_rows(5000, rng) * spread, device="cpu").model for spread in (1, 2)]
 
@@ -28,7 +28,8 @@ def fit_models(seed):
 def audit(nodes, configurations, faults, models, folder, *, events=0, seed=0):
     """The findings for each configuration, and how often each fault was injected.
 
-    After every fault, each configuration must catch up by itself. Each gets `events` at least.
+    After every fault, each configuration must catch up by itself. Each is sent at least `events`
+    events.
     """
     servers = ",".join(node.address for node in nodes)
     injected = Counter()

@@ -1,3 +1,5 @@
+"""Runs the scenarios of nightly refits, and prints a table of their figures."""
+
 import tempfile
 
 from benchmarks import nights

@@ -18,7 +18,7 @@ BLOCK_ROWS = 100
 
 
 def as_records(visits, names):
-    """Events as blocks on the wire, each stamped with the time of its last event."""
+    """Encode the events as blocks, each stamped with the time of its last event."""
     parts = (visits[start : start + BLOCK_ROWS] for start in range(0, len(visits), BLOCK_ROWS))
     blocks = (
         (part.ts[-1], encode_block(part.features, entities=part.ids, ts=part.ts, names=names))
@@ -46,7 +46,7 @@ class Nightly:
             self.refusals.append(str(refusal))
 
     def flagged(self, visits):
-        """The share that alerts. Features go by name, as they do through a worker."""
+        """The share of events that alert. Features are matched by name, as in a worker."""
         scored = StreamScorer(self.store.load()).score(as_records(visits, self.names))
         return scored.scores.anomaly.mean()
 

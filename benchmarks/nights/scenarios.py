@@ -22,7 +22,7 @@ class Season:
     nights: int = 30
     seed: int = 0
     measured_accounts: int = 50_000
-    """Each rate is measured on a day's events of about so many accounts."""
+    """Each rate is measured on a day's events of about this many accounts."""
 
     def __post_init__(self):
         self.rng = np.random.default_rng(self.seed)
@@ -39,7 +39,7 @@ class Season:
         return visits
 
     def returning(self):
-        """The coming day of the present players, played again and again to cut the noise."""
+        """The current players' next day, simulated several times to reduce the noise."""
         repeats = range(max(self.measured_accounts // self.players, 1))
         return Visits.merge(self.population.play(self.today, self.rng) for _ in repeats)
 
@@ -54,7 +54,7 @@ class Season:
         return float(trainer.flagged(self._farm.play(self.today, self.rng)))
 
     def month(self, trainer, traffic):
-        """`traffic` gives each night's events. The rates are those after the first week."""
+        """`traffic` gives each night's events. Rates are measured after the first week."""
         rates = []
         for night in range(self.nights):
             trainer.night(traffic(night))
@@ -148,7 +148,7 @@ class Season:
         return {"each day after": np.round(rates, 2).tolist()}
 
     def early_patch(self, trainer):
-        """The same, before any model has seen a whole week."""
+        """Like `game_patch`, but before any model has seen a whole week."""
         return self.game_patch(trainer, days_before=1)
 
     def bad_windows(self, trainer):

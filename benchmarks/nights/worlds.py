@@ -19,7 +19,7 @@ class Game:
         return Accounts.bots("gold farmer", count, rng)
 
     def creeping(self, farm, progress):
-        """The farm plays like grinders at 0, and like gold farmers at 1."""
+        """The farm plays like grinders at `progress` 0, and like gold farmers at 1."""
         start, end = game.medians_of(np.array(["grinder", "gold farmer"]))
         return replace(farm, habits=farm.habits + (1 - progress) * (start - end))
 

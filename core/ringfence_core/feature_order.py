@@ -4,9 +4,11 @@ import numpy as np
 
 from ringfence_schemas.batch import Matrix
 
+# Each form needs this many events. Fewer would match names sooner, but more often by chance.
 MIN_EXAMPLES = 20
-# The names keep their own order unless this share of a feature's values would have to move to
-# match its position. A smaller share tells more features apart, but can swap them by chance.
+# A name keeps its position unless its values are further than this from that position's values, in
+# Kolmogorov-Smirnov distance. A smaller limit tells more features apart, but can swap them by
+# chance.
 MIN_MISMATCH = 0.3
 
 

@@ -1,4 +1,4 @@
-"""Follows what most live entities send, so that one busy account is never taken for everybody."""
+"""Samples live traffic by entity, so that one busy account cannot pass for the population."""
 
 import numpy as np
 import structlog
@@ -9,11 +9,14 @@ from ringfence_schemas.messages import Identifier
 
 log = structlog.get_logger()
 
-# A round needs a quarter of the entities that the model knows, within these bounds. Larger rounds
-# are harder for a farm to outvote, and slower to notice a change.
+# A round holds one event from each of many entities. Its size is a quarter of the model's
+# calibration entities, within these bounds. A farm is less able to dominate a larger round, but a
+# larger round notices a change later.
 MIN_ROUND, MAX_ROUND = 300, 1000
-# A stream with fewer active entities ends its round after so many events.
+# After `ROUND_EVENTS` events, a round needs at most `SMALL_ROUND` entities. Lower values check a
+# small stream sooner, on less evidence.
 ROUND_EVENTS, SMALL_ROUND = 4000, 50
+# A log entry names at most this many features. More say more, but make long lines.
 MAX_LOGGED_FEATURES = 50
 
 
@@ -52,7 +55,7 @@ class EntityRounds:
 
 
 class FeatureOutages:
-    """Finds the features that most entities have stopped sending. Lacking those is not unusual."""
+    """Finds the features that most entities have stopped sending, so that they raise no alerts."""
 
     def __init__(self, model: Model) -> None:
         self.excused: Mask = np.zeros(model.layout.width, bool)
@@ -60,7 +63,7 @@ class FeatureOutages:
         self._rounds = EntityRounds(model)
 
     def observe(self, batch: Batch, replayed: Mask | None = None) -> Mask:
-        """Returns the features to excuse in this batch."""
+        """Return the features that this batch's events may lack without being unusual."""
         replayed = np.zeros(len(batch), bool) if replayed is None else replayed
         if (rows := self._rounds.add(batch, replayed)) is not None:
             usually_sent = self._model.profile.missing < 0.1

@@ -17,7 +17,7 @@ def open_private(path: Path, mode: str, *, group: bool = False) -> IO[Any]:
 
 
 def write_durably(root: Path, path: Path, content: bytes) -> None:
-    """Write a file under `root`. Even after a power cut, it is whole or as it was before.
+    """Write a file under `root`. A power cut leaves the old file or the whole new one.
 
     The root's group may read it if the root is set up for sharing, with the setgid bit.
     """

@@ -16,7 +16,7 @@ Integers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Sample:
-    """Unless said otherwise the rows are in random order, so a leading part is a fair sample."""
+    """Rows are in random order unless stated otherwise, so the first rows are a fair sample."""
 
     features: Matrix
     entities: Integers
@@ -27,9 +27,9 @@ class Sample:
     positions: Integers
     """Each event's place in the order of reading."""
     days: Integers
-    """The day of traffic that each event is part of, named by a time in that day."""
+    """The day that each event belongs to, identified by one timestamp within that day."""
     eras: Integers
-    """A patch starts a new era. A day that was carried over a patch has a version in each."""
+    """Each game patch starts a new era. A day can have an original and a later era's copy."""
 
     @classmethod
     def of_rows(cls, rows: Matrix, entities: Integers | None = None, seed: int = 0) -> Self:
@@ -67,12 +67,12 @@ class Sample:
         return self[occurrence_numbers(self.entities) == 0]
 
     def by_day(self) -> list["Sample"]:
-        """A sample for each version of each day, oldest first."""
+        """A sample for each pair of day and era, oldest first."""
         numbers = self.day_numbers()
         return [self[numbers == number] for number in np.unique(numbers)]
 
     def day_numbers(self) -> Integers:
-        """For each event, the place of its day's version in `by_day`."""
+        """For each event, the index of its sample in `by_day`."""
         days, eras = (np.unique(each, return_inverse=True)[1] for each in (self.days, self.eras))
         return np.unique(days * (eras.max(initial=0) + 1) + eras, return_inverse=True)[1]
 
@@ -87,7 +87,7 @@ def not_flooding(entities: Integers) -> Mask:
 
 
 def within_cap(entities: Integers, quantile: float, factor: int = 1) -> Mask:
-    """Keep each entity's first events, up to a multiple of what the entity at a quantile has."""
+    """Keep each entity's first events, up to `factor` times this quantile of events per entity."""
     _, counts = np.unique(entities, return_counts=True)
     cap = factor * int(np.quantile(counts, quantile, method="lower"))
     return occurrence_numbers(entities) < cap

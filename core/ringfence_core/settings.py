@@ -50,7 +50,7 @@ def _not_zero(duration: timedelta) -> timedelta:
 
 
 def _matching(pattern: str, advice: str) -> BeforeValidator:
-    """Match a pattern, and give `advice` on failure. pydantic would show the pattern."""
+    """Match a pattern. A failure shows `advice`, where pydantic would show the pattern itself."""
 
     def check(value: object) -> object:
         if isinstance(value, str) and not re.fullmatch(pattern, value):

@@ -14,6 +14,7 @@ from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records
 
+# How far ahead a producer's clock may run. More tolerates worse clocks, but also more false dates.
 CLOCK_SKEW_MS = 600_000
 
 
@@ -26,7 +27,7 @@ class EventSource(Protocol):
         """The features that the events carry. Those of `current` keep their order."""
 
     def training_layout(self, current: Layout | None) -> Layout | None:
-        """Like `layout`, but it never reads fewer entities than `current` does."""
+        """Like `layout`, but the result can read at least as many entities as `current` can."""
         return self.layout(current)
 
     def batches(self, layout: Layout) -> Iterator[Batch]: ...
@@ -58,15 +59,16 @@ class RecordSource(EventSource):
 
 
 def unless_future(timestamps: Integers) -> Integers:
-    """The timestamps, with 0 in place of any that cannot be true yet."""
+    """The timestamps, with 0 in place of any that lie in the future."""
     return np.where(timestamps <= 1000 * time.time() + CLOCK_SKEW_MS, timestamps, 0)
 
 
 def _arrivals(records: Records, latest: dict[int, int]) -> Integers:
     """Estimate when each record arrived. `latest` carries each partition's time between calls.
 
-    Producers set timestamps, so any one may be false, but a partition's order is always true. A
-    record that is dated in the future, or before the one ahead of it, gets that one's time.
+    Producers set timestamps, so any one may be false, but a partition's order is always true. If a
+    record is dated in the future, or earlier than the previous record, it gets the previous
+    record's time.
     """
     partitions = np.array(records.partitions)
     arrivals = unless_future(np.array(records.timestamps, np.int64))

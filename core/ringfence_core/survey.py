@@ -23,11 +23,13 @@ from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_WIDTH
 from ringfence_schemas.messages import Identifier
 from ringfence_schemas.records import Records
 
+# A larger sample measures rare names more exactly, and takes more memory.
 SAMPLED_EVENTS = 5000
-# Producers may leave out a name whose value is missing, so a name this rare is still a feature.
+# Producers may leave out a name whose value is missing, so a name is a feature even if only this
+# share of the entities sends it.
 MIN_NAME_SHARE = 0.05
-# A layout may read this share of the entities fewer than another. With no such slack, one stray
-# account could keep a new feature out for ever.
+# A layout may be chosen even if it reads this share of the entities less than the best one does.
+# Without this slack, one stray account could keep a new feature out for ever.
 SLACK = 0.005
 # Values are kept only for events up to this width, to bound the sample's memory.
 MAX_EXAMPLE_WIDTH = 256
@@ -65,7 +67,11 @@ class LayoutSurvey:
         self.add(entities, sightings)
 
     def layout(self, current: Layout | None, preferred: Layout | None = None) -> Layout | None:
-        """The fullest layout that reads as many entities as any other, `current` included."""
+        """Choose the first layout that reads nearly as many entities as the best one does.
+
+        The order is `preferred`, the layouts of names from the fullest down, `current`, and the
+        most common array width.
+        """
         votes = self._votes()
         widths = Counter({form: share for form, share in votes.items() if isinstance(form, int)})
         choices = [preferred, *self._named_layouts(votes, current), current]
@@ -84,7 +90,7 @@ class LayoutSurvey:
         return votes
 
     def _named_layouts(self, votes: dict[Form, float], current: Layout | None) -> list[Layout]:
-        """The names that a few entities send, and then those that most of them send."""
+        """Two layouts: the names that at least a few entities send, and those that most send."""
         named = {form: share for form, share in votes.items() if isinstance(form, tuple)}
         if (total := sum(named.values())) < MIN_NAME_SHARE:
             return []
@@ -151,7 +157,7 @@ def _sighting(envelope: Envelope, rows: int) -> Sighting | None:
 def _entities(
     envelope: Envelope, key: bytes | None, position: tuple[Any, ...], rows: int
 ) -> list[Identifier]:
-    """As in decoding, an event that names no entity has its record's key, or is its own."""
+    """As in decoding, the entity defaults to the record's key, and then to the event itself."""
     sender = envelope.entity
     if sender is None and key:
         sender = key.decode(errors="backslashreplace")

@@ -14,10 +14,11 @@ from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 CLUSTER_ID = "cmluZ2ZlbmNlLWxvY2FsIQ"
+# A longer wait allows for a slower machine, but reports a hung broker later.
 START_SECONDS = 180
 FULL_SPEED = ("-Xmx1g",)
 FRUGAL = ("-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
-"""For several programs on a small machine: less memory, and less compiling at the start."""
+"""JVM options for several programs on a small machine: less memory, and less JIT compiling."""
 
 
 class KafkaUnavailableError(Exception):
@@ -96,7 +97,7 @@ def local_kafka(port: int = 0, options: Sequence[str] = FULL_SPEED) -> Iterator[
 def local_cluster(
     ports: Sequence[int], overrides: Mapping[str, object] = {}, options: Sequence[str] = FRUGAL
 ) -> Iterator[list[Node]]:
-    """Run a broker on each port. A node's id is its place in the list, and all hold every topic."""
+    """Run a broker on each port. A node's id is its index, and each node holds every topic."""
     ports = [free_port(port) for port in ports]
     controllers = [f"127.0.0.1:{free_port()}" for _ in ports]
     with tempfile.TemporaryDirectory(prefix="ringfence-kafka-") as folder, ExitStack() as running:

@@ -1,1 +1,1 @@
-"""Backtests: a file through the scoring path of the worker, and a report of what came out."""
+"""Backtests: scores a file with the worker's own code, and writes a report."""

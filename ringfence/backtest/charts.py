@@ -21,6 +21,7 @@ except ImportError:
 
 COLOURS = ("#c2410c", "#2563eb")
 GREY = "#94a3b8"
+# More bins show finer detail, and more noise.
 BINS = 60
 
 Outcomes = Mapping[str, Outcome]

@@ -16,6 +16,7 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 
+# The points on the report's map of codes. More show more detail, but crowd the chart.
 MAPPED_EVENTS = 4000
 MAPPED_ALERTS = 600
 
@@ -32,7 +33,7 @@ class Outcome:
     cases: list[Case]
     refused: Counter[str]
     codes: dict[bool, Matrix]
-    """A sample of the flagged events' codes, and of the others'."""
+    """Samples of the codes: flagged events under True, and the other events under False."""
 
     @property
     def recall(self) -> float | None:
@@ -52,7 +53,7 @@ def run_model(
     banned: Collection[str] | None = None,
     on_alerts: Callable[[Sequence[Alert]], object] = len,
 ) -> Outcome:
-    """Events are labelled by `banned`, a set of entities, or else by the file if it can."""
+    """Score a file. Labels come from `banned`, a set of entities, or else from the file."""
     columns, cases, refused, scorer = [], Cases(), Counter[str](), StreamScorer(model)
     samples = {False: Reservoir(MAPPED_EVENTS, seed=0), True: Reservoir(MAPPED_ALERTS, seed=0)}
     for records in events.records(model.layout):

@@ -16,9 +16,11 @@ from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import BadRecordError, RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Record, Records
 
+# Larger groups wait for fewer confirmations, and take more memory.
 GROUP_RECORDS = 4096
+# Records due within this time are sent together. More needs fewer sends, but blurs the pace.
 TICK_SECONDS = 0.01
-# Producers' clocks differ, so a recording is never quite in order.
+# Producers' clocks differ, so a record may be this much older than the first one.
 DISORDER_MS = 600_000
 
 Schedule = Iterable[tuple[float, Record]]
@@ -77,7 +79,7 @@ def _when_due(schedule: Schedule) -> Iterator[list[Record]]:
 
 
 def _in_time_order(chunks: Iterable[Records]) -> Iterator[Record]:
-    """A recording holds long runs of each partition. Spill each to a file, and merge those."""
+    """Merge the partitions by time. A recording holds long runs of each, so they spill to files."""
     decoder = Decoder()
     with ExitStack() as stack:
         spills: dict[int, IO[bytes]] = {}

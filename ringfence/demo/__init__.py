@@ -1,1 +1,1 @@
-"""The demo: traffic to try Ringfence on, and a run of the whole product over it."""
+"""The demo: it generates traffic, then runs the trainer and a worker on it."""

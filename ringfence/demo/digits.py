@@ -24,7 +24,7 @@ def noise(count: int, rng: np.random.Generator) -> Matrix:
 
 
 def letters_a(count: int, rng: np.random.Generator) -> Matrix:
-    """The letter A, drawn as three bold strokes that fill the frame, as a font has it."""
+    """The letter A, drawn as three bold strokes that fill the frame, like a printed letter."""
     apex, left, right = (
         rng.normal(point, 1.3, (count, 2)) for point in [(14, 3), (4, 25), (24, 25)]
     )

@@ -30,12 +30,12 @@ FEATURES = (
 
 class Habit(NamedTuple):
     median: float
-    """A casual player's. Counts are by the hour."""
+    """The median for a casual player. Counts are per hour."""
     spread: float
     """The standard deviation of its logarithm, over accounts and their visits together."""
     by_skill: float = 0
     is_share: bool = False
-    """A share varies in its odds, so that it stays under 1."""
+    """For a share, the noise applies to its odds, so that it stays under 1."""
 
 
 HABITS = {
@@ -53,7 +53,7 @@ HABITS = {
     "aim": Habit(0.38, 0.15, 0.2, is_share=True),
 }
 PERSONAL_VARIANCE = 0.6
-"""The share of a habit's variance that lies between accounts, and so returns with each visit."""
+"""The share of a habit's variance that is between accounts, and so is the same in every visit."""
 
 Medians = Mapping[str, float]
 """The habits in which a kind of account differs from a casual player."""
@@ -86,13 +86,13 @@ BOTS: Mapping[str, Medians] = {
 
 
 def players(count: int, rng: np.random.Generator) -> Matrix:
-    """One weekday visit each of so many players. `world.Accounts` has players who return."""
+    """One weekday visit for each of `count` players. `world.Accounts` has returning players."""
     kinds = player_kinds(count, rng)
     return visits(personal_habits(medians_of(kinds), rng.normal(size=count), rng), rng)
 
 
 def profiles(medians: Medians, count: int, rng: np.random.Generator) -> Matrix:
-    """One visit each of so many accounts of one kind, such as `BOTS["aimbot"]`."""
+    """One visit for each of `count` accounts of one kind, such as `BOTS["aimbot"]`."""
     typical = np.tile(log_medians(medians), (count, 1))
     return visits(personal_habits(typical, rng.normal(size=count), rng), rng)
 

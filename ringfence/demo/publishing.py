@@ -7,6 +7,7 @@ from ringfence_core.kafka import Producer
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.records import Outgoing
 
+# Larger blocks need fewer records, but each must fit within the broker's size limit.
 BLOCK_VALUES = 10_000
 
 

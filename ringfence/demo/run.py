@@ -22,6 +22,7 @@ from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import refit
 from ringfence_worker.loop import Worker
 
+# A longer wait allows for a slower machine, but reports a stuck worker later.
 PATIENCE_SECONDS = 60
 
 

@@ -23,7 +23,7 @@ SECONDS_BETWEEN_BOTS = 30
 
 
 def publish_for_ever(client: Client, topic: str, seed: int) -> None:
-    """A bot's entity names its kind, for whoever reads the alerts. The model never sees it."""
+    """A bot's entity name shows its kind to whoever reads the alerts. The model never sees it."""
     rng, bots = np.random.default_rng(seed), cycle(game.BOTS)
     players = Accounts.players(PLAYERS, rng)
     ensure_topics(client, [topic])

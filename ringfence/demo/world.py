@@ -21,7 +21,7 @@ SKILL_FROM_KEENNESS = 0.4
 """The correlation between a player's skill and how often they come."""
 DAILY_CHURN = 0.02
 FAVOURITE_HOURS = {"casual": 18, "grinder": 24, "duellist": 22, "socialiser": 20, "merchant": 15}
-"""So the night belongs to grinders and duellists. Bots come at any hour."""
+"""Each kind's usual hour of play. Grinders and duellists play at night, and bots at any hour."""
 EVENING_STARTS = 18
 EVENING = {"hours": 1.2, "chat": 1.4, "duels": 1.3}
 WEEKEND = {"hours": 1.8}
@@ -31,7 +31,7 @@ WEEKEND_VISITS = 1.25
 
 @dataclass(frozen=True)
 class Accounts:
-    """A column for each lasting trait."""
+    """Accounts as columns, with one column for each trait that stays the same between visits."""
 
     ids: NDArray[np.int64]
     kinds: NDArray[np.str_]

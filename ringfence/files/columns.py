@@ -33,7 +33,7 @@ class Columns:
     ignore: Sequence[str] = ()
     feature: Sequence[str] = ()
     mark_row_numbers: bool = False
-    """Call a row that has no entity "row 7" and not 7, so that no verdict on player 7 meets it."""
+    """Name a row with no entity "row 7", not 7, so that a verdict on player 7 cannot match it."""
 
 
 @dataclass(frozen=True)

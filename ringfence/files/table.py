@@ -64,7 +64,7 @@ class Table(EventSource):
         return Layout.named(names).ordered_like(current)
 
     def training_layout(self, current: Layout | None) -> Layout | None:
-        """Leave out the columns that would make most entities' rows mostly empty."""
+        """Leave out rarely filled columns, if they would make rows too empty to score."""
         full = self.layout(current)
         if not (full.names and self._grid.named):
             return full

@@ -12,7 +12,7 @@ from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.records import Headers, Outgoing, Records
 
 PREFIX = "ringfence-"
-# A dead letter must always fit on its topic, or the record behind it would stop the worker.
+# A dead letter must always fit on its topic, or the rejected record would stop the worker.
 MAX_DETAIL_LENGTH = 500
 MAX_LISTED_ROWS = 1_000
 MAX_KEY_BYTES = 4_096
@@ -32,7 +32,7 @@ class LetterHeaders(
     row_count: str | None = None
     """How many of a block's rows were rejected."""
     rows: str | None = None
-    """The first of those rows, with commas between them."""
+    """The numbers of those rows, up to `MAX_LISTED_ROWS`, with commas between them."""
     truncated: str | None = None
     replay: str | None = None
 

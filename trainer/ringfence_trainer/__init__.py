@@ -1,4 +1,4 @@
-"""window -> clean -> fit -> calibrate -> gate -> publish.
+"""The trainer: it reads a window, cleans it, then fits, calibrates, checks and stores a model.
 
 This module stays free of torch, so that `--help` can import it.
 """

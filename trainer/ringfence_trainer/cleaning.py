@@ -2,7 +2,7 @@
 
 Dropping every flagged event would cut the normal tail off again each night. So an event is dropped
 only if it is in a new crowd: nearly all the entities nearest to it are from the window, and hardly
-any are from an earlier day. The normal tail is in both.
+any are from an earlier day. The normal tail appears on earlier days too, so it is kept.
 """
 
 import numpy as np
@@ -16,21 +16,23 @@ from ringfence_schemas.batch import Mask, Matrix
 
 # Only the highest-scoring events are examined. A larger share finds subtler farms, more slowly.
 SUSPECT_SHARE = 0.1
-# By chance, about one event in a million has so few old neighbours. Fewer neighbours would find
+# An event is in a new crowd if at most `MAX_OLD_NEIGHBOURS` of its neighbours are from an earlier
+# day. By chance, that happens to about one event in a million. Fewer `NEIGHBOURS` would find
 # smaller farms, and drop more normal events.
 NEIGHBOURS, MAX_OLD_NEIGHBOURS = 32, 3
-# If more entities than this are in new crowds, the population itself has changed.
+# If over this share of the entities is in new crowds, the population itself has changed.
 MAX_CROWDED_SHARE = 0.08
-# A feature in which this share of the population has moved would make everybody look new.
+# A feature is ignored if this share of the population has moved in it, because it would make every
+# entity look new.
 MOVED_SHARE = 0.08
-# Lacking a value that the other event has is as far as this many standard deviations.
+# If only one of two events has a value, they differ by this many standard deviations in it.
 MISSING_DISTANCE = 3
 
 
 def new_crowds(window: Sample, current: Model, reference: Sample, cleared: Matrix) -> Mask:
     """Mark the window's events that are in new crowds. All rows are in `current`'s layout."""
     crowded = np.zeros(len(window), bool)
-    # Each entity is one neighbour, or a keen player's own events would be a crowd.
+    # Each entity counts as one neighbour, or else a keen player's own events would be a crowd.
     new = window.one_per_entity().features
     old, steady = _most_similar_day(new, reference)
     size = min(len(new), len(old))
@@ -43,7 +45,7 @@ def new_crowds(window: Sample, current: Model, reference: Sample, cleared: Matri
         missing = np.float32(MISSING_DISTANCE) * np.isnan(rows[:, sometimes_missing])
         return torch.from_numpy(np.hstack([scaled[:, steady], missing]))
 
-    # The pool is shuffled, or identical rows would find all their neighbours on one side.
+    # The pool is shuffled, or ties between identical rows would all go to the same day.
     order = np.random.default_rng(0).permutation(2 * size + len(cleared))
     pool = points(np.concatenate([new[:size], old[:size], cleared])[order])
     # One verdict of normal among an event's neighbours is enough to keep it.

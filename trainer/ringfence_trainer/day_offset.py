@@ -1,8 +1,8 @@
 """Makes one threshold right for every day of the week.
 
 Weekend events are larger and score higher, so under one threshold nearly all false alerts would
-fall on weekends. A small network tells from an event's features which days it is typical of, and
-each day has an offset that is taken from the score. The event's time plays no part, so a sender
+fall on weekends. A small network predicts from an event's features which days it resembles. Each
+day has an offset, which is subtracted from the score. The event's time plays no part, so a sender
 cannot pick a lenient day. This is conformal prediction with conditional guarantees, by quantile
 regression on the days' probabilities.
 """
@@ -16,15 +16,18 @@ from ringfence_core.detector.layers import Chain, build
 from ringfence_trainer.optimisation import TrainingLoop
 from ringfence_trainer.recipes.recipe import dense
 
+# A wider hidden layer tells days apart better, but slows down scoring.
 HIDDEN = 32
+# Larger batches give less noisy gradients and slower steps.
 BATCH = 512
 # Noise on the inputs keeps the network from telling days apart by single accounts.
 NOISE = 0.1
-# The days must be this much easier to tell apart than by chance, in nats. A lower bar evens out
-# smaller differences, and more models pay for the extra network in scoring time.
+# The classifier must beat guessing by this much cross-entropy, in nats, or the model gets no
+# offset. A lower value evens out smaller differences, but more models then spend scoring time on
+# the extra network.
 MIN_INFORMATION = 0.01
-# The offsets make this share of each day's events exceed one level. A share nearer the alert rate
-# fits that rate better in principle, but rests on too few events.
+# The offsets are fitted so that this share of each day's events exceeds a common score. A share
+# nearer the alert rate fits that rate better in principle, but rests on too few events.
 TAIL_SHARE = 0.02
 # The penalty on offsets. Without it, days that are alike get large offsets that cancel out.
 RIDGE = 1e-3

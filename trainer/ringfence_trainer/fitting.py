@@ -27,8 +27,10 @@ from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
 
+# A lower minimum accepts smaller data sets, but leaves very few rows for calibration.
 MIN_ROWS = 20
-# Training entities help to calibrate only if their scores are lower by less than this share of the
+# Networks score their training entities lower than held-out ones, and that gap is the optimism.
+# Training entities are used for calibration only if the gap is at most this share of the held-out
 # tail's mean excess. A larger share uses them more often, and trusts overfitted networks more.
 MAX_OPTIMISM = 0.4
 # With fewer held-out entities than this, that comparison is mostly chance.
@@ -50,7 +52,7 @@ class Options:
     forget: bool = False
     """Train on the window alone, without the earlier days that the current model remembers."""
     recipe: Recipe | None = None
-    """The preset's recipe at other settings, such as a shorter schedule."""
+    """A recipe to use in place of the preset's own, such as one with a shorter schedule."""
 
 
 def fit_model(

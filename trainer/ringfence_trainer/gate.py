@@ -16,8 +16,9 @@ from ringfence_trainer.soundness import find_defect
 
 # The share of known anomalies that a candidate may lose. Less would refuse models by chance.
 RECALL_SLACK = 0.1
-# Two features count as related from this rank correlation on.
+# Two features count as related if their rank correlation exceeds this by more than chance.
 RELATED = 0.3
+# More features give more evidence, but the number of pairs grows quadratically.
 MAX_COMPARED_FEATURES = 512
 
 
@@ -81,7 +82,8 @@ def _no_stuck_feature(inputs: GateInputs, current: Model) -> Check:
     stuck = []
     for place in np.flatnonzero(current.profile.stuck(newest)).tolist():
         value, column = np.nanmax(newest[:, place]), window[:, place]
-        # The current model may not know that the feature is a clock, but the window can show it.
+        # A feature that follows the clock is not stuck. The window can show that it changes in
+        # steps, even if the current model's profile does not.
         if not changes_in_steps(column[column != value, None]).item():
             stuck.append(f"{printable(current.layout.features[place])} at {value:g}")
     return Check("no stuck feature", not stuck, f"stuck: {', '.join(stuck[:10]) or 'none'}")
@@ -89,7 +91,8 @@ def _no_stuck_feature(inputs: GateInputs, current: Model) -> Check:
 
 def _not_noise(reference: Sample, rows: Matrix) -> Check:
     """A patch moves features but leaves them related. Garbage that happens to parse does not."""
-    # The latest day alone is compared, since the week relates features that one day does not.
+    # Only the latest stored day is compared, because differences between days add correlations that
+    # a single day lacks.
     earlier = reference.by_day()[-1].one_per_entity()
     earlier = earlier if len(earlier) >= 100 else reference.by_day()[-1]
     places = np.flatnonzero(np.fmax.reduce(rows) > np.fmin.reduce(rows))
@@ -146,6 +149,6 @@ def _recall(inputs: GateInputs, current: Model) -> Check:
 
 
 def _shares_by_entity(events: Sample, is_true: np.ndarray) -> np.ndarray:
-    """For each entity, the share of its events for which something is true."""
+    """For each entity, the share of its events for which `is_true` holds."""
     _, entities, counts = np.unique(events.entities, return_inverse=True, return_counts=True)
     return np.asarray(np.bincount(entities, is_true) / counts)

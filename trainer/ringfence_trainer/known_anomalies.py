@@ -13,7 +13,9 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_trainer.optimisation import TrainingLoop, draw, seeded, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 
+# More steps fit the examples more closely, and take longer.
 STEPS = 400
+# Larger batches give less noisy gradients and slower steps.
 BATCH = 128
 # Each example gets noise of this share of a feature's spread. More noise covers more of the
 # example's kind, and also more normal rows.
@@ -21,10 +23,15 @@ JITTER = 0.2
 # The share of the traffic that the loss ignores, since it may be unlabelled anomalies. A larger
 # share finds larger farms, and takes more normal rows for lookalikes.
 TRIM = 0.05
+# The bands in the scores' histogram. More can find a narrower gap, but each holds fewer rows.
 BANDS = 12
 # The scores' histogram needs bands this wide, in log-odds. Narrower ones show gaps by chance.
 MIN_BAND_WIDTH = 0.5
+# A gap needs this many times more rows above it than in it. Less finds smaller farms, and more gaps
+# that are only chance.
 MIN_LOOKALIKES = 10
+# At most this share of the rows can be lookalikes. More allows for larger farms, but puts more
+# normal rows at risk.
 MAX_LOOKALIKE_SHARE = 0.1
 
 
@@ -35,7 +42,7 @@ def classifier_layers(width: int) -> list[Layer]:
 def train_classifier(
     classifier: nn.Module, x: Tensor, known: Tensor, loop: TrainingLoop, trim: float = 0
 ) -> None:
-    """`trim` is the share of the traffic that may be unlabelled anomalies, at no cost."""
+    """The loss ignores the highest-scoring `trim` of the traffic, as it may hold anomalies."""
 
     def loss() -> Tensor:
         examples = draw(known, BATCH)

@@ -42,7 +42,7 @@ class TrainingLoop:
             take_step(optimiser, loss())
 
     def epochs(self, stage: str, x: Tensor, epochs: int, size: int) -> Iterator[tuple[int, Tensor]]:
-        """Yield (epoch, shuffled batch). Rows are split evenly, as BatchNorm fails on just one."""
+        """Yield (epoch, shuffled batch). Rows are split evenly, as BatchNorm fails on one row."""
         for epoch in self._progress_range(stage, epochs, "epoch"):
             order = torch.randperm(len(x), device=x.device)
             for batch in order.tensor_split(-(-len(x) // size)):

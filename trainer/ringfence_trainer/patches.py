@@ -1,4 +1,4 @@
-"""Carries the earlier days of the week over a patch.
+"""Adapts the stored days of the week to a game patch.
 
 After a patch on Tuesday, no model has seen a patched weekend. But last Tuesday and this one show
 what the patch did to each feature. So the refit adds a copy of each earlier day with that change
@@ -14,17 +14,21 @@ from ringfence_core.sample import Sample
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_trainer.week import DAY_MS
 
-# It takes a patch to move this share of the entities in some feature. A lower bar follows smaller
-# patches, but also chance, and each copy makes the model less sensitive for a week.
+# A patch is assumed if this share of the entities has moved in some feature. A lower value detects
+# smaller patches, but also mistakes chance for one, and each copy makes the model less sensitive
+# for a week.
 PATCH_SHARE = 0.15
 # Once there is a patch, the features that moved by this much are changed in the copy.
 CHANGED_SHARE = 0.05
+# Both compared days need this many entities. Fewer would suit smaller streams, but mistake chance
+# for a patch more often.
 MIN_ENTITIES = 100
+# More quantiles follow a change more closely, but follow its noise too.
 QUANTILES = np.linspace(0.02, 0.98, 25)
 
 
 def carry_over(window: Sample, earlier: Sample) -> tuple[Sample, Sample]:
-    """Return both with their eras set, and with copies in `earlier` if a patch has come."""
+    """Return `window` with its era set, and `earlier` with patched copies if there was a patch."""
     window = replace(window, eras=np.full(len(window), earlier.eras.max()))
     latest = window[window.days == window.days.max()]
     a_week_ago = np.abs(latest.days[0] - 7 * DAY_MS - earlier.days) < DAY_MS / 2
@@ -41,7 +45,8 @@ def carry_over(window: Sample, earlier: Sample) -> tuple[Sample, Sample]:
 
     window = replace(window, eras=window.eras + 1)
     originals = earlier[earlier.eras == era]
-    # The patch probably came during the last of them, whose copy would be patched twice.
+    # The last stored day is not copied. The patch probably came during that day, so its copy would
+    # be patched twice.
     copied = originals[originals.days < earlier.days.max()]
     features = copied.features.copy()
     for place in np.flatnonzero(gaps[best] > CHANGED_SHARE):
@@ -57,7 +62,7 @@ def _comparable(then: Matrix, now: Profile) -> Mask:
 
 
 def _map_quantiles(values: Matrix, then: Matrix, now: Matrix) -> Matrix:
-    """Map each quantile of `then` to that of `now`, and go on in a straight line beyond them."""
+    """Map each quantile of `then` to that of `now`, and extrapolate linearly beyond them."""
     before, after = (np.nanquantile(each, QUANTILES) for each in (then, now))
     slope = np.ptp(after) / np.ptp(before) if np.ptp(before) else 1
     knots, places, counts = np.unique(before, return_inverse=True, return_counts=True)

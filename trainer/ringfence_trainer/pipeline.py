@@ -20,6 +20,7 @@ from ringfence_trainer.soundness import find_defect
 
 # A larger share steadies the threshold, and leaves the networks less to learn from.
 CALIBRATION_SHARE = 0.25
+# A larger share steadies the gate's check of the alert rate, and also leaves less to learn from.
 GATE_SHARE = 0.1
 
 

@@ -12,7 +12,8 @@ from ringfence_core.verdicts.ledger import Exclusions
 from ringfence_schemas.batch import Batch
 from ringfence_trainer.sampling import Sampler
 
-# The gate looks at so many entities. More are harder for a farm to outvote, but reach further back.
+# The gate checks this many of the most recently active entities. A farm is less able to dominate a
+# larger number, but a larger number includes older events.
 NEWEST_ENTITIES = 1000
 
 
@@ -89,7 +90,7 @@ def _as_samples(batch: Batch, first_position: int) -> tuple[Sample, Sample]:
 
 
 def _newest(events: Sample) -> Sample:
-    """Each entity's last event comes first, so a busy entity adds more only if there is room."""
+    """Take each entity's last event first, and its earlier events only if there is room."""
     latest_first = np.lexsort([events.positions, events.ts, events.arrived])[::-1]
     by_turns = np.argsort(occurrence_numbers(events.entities[latest_first]), kind="stable")
     return events[latest_first[by_turns[:NEWEST_ENTITIES]]]

@@ -63,7 +63,7 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     if feedback:
         feedback.collect(ledger)
 
-    # If no record can be read, any layout will do for counting the causes.
+    # If no record can be read, any layout will do for counting why they were rejected.
     layout = source.training_layout(current.layout if current else None) or Layout(1)
     batches = ledger.attach_examples_from_events(source.batches(layout), layout)
     exclusions = ledger.exclusions()

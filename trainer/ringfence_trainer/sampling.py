@@ -10,8 +10,8 @@ from ringfence_schemas.batch import Mask, Matrix, mostly_missing
 
 # A larger sample steadies the threshold, and takes more memory and time.
 MAX_ROWS, MAX_VALUES = 150_000, 2**25
-# In training, no entity has more events than one at this quantile. A higher one follows the real
-# mix of events more closely, but lets a few keen players decide the threshold.
+# Each entity's events are capped at this quantile of events per entity. A higher quantile follows
+# the real mix of events more closely, but lets a few keen players decide the threshold.
 ENTITY_QUANTILE = 0.85
 # With fewer entities than this, holding whole ones out would leave too little to train on.
 MIN_ENTITIES_TO_SPLIT = 10
@@ -42,7 +42,7 @@ def without_excess_events(sample: Sample) -> Sample:
 
 
 def split(sample: Sample, *shares: float) -> list[Sample]:
-    """Parts with these shares of the entities, and the rest. Entities seldom change parts."""
+    """Split by entity into parts of these shares, and the rest. An entity seldom changes part."""
     # CRCs of similar ids are related. Multiplying by the golden ratio scatters them.
     entities, places = np.unique(sample.entities * 0.6180339887498949 % 1, return_inverse=True)
     count = len(entities)

@@ -13,6 +13,8 @@ from ringfence_schemas.errors import RingfenceError
 
 log = structlog.get_logger()
 
+# The wait between retries grows from the first value to the second. Shorter waits recover sooner,
+# but run more refits that fail.
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(hours=1)
 
@@ -48,7 +50,8 @@ def _overdue(store: ModelStore, at: TimeOfDay) -> bool:
         last, current, history = store.last_refit(), store.load(), store.history()
     except RingfenceError:
         return True
-    # A small population stays small, so its model is retried only during its first day.
+    # A small population may never grow, so poor calibration is retried only on the store's first
+    # day.
     is_young = all(each.since > datetime.now(UTC) - timedelta(days=1) for each in history)
     if is_young and current.calibration.shortfall(current.alert_rate):
         return True

@@ -1,6 +1,6 @@
-"""A refit trains on the past week, of which the topic may hold only the last day.
+"""Keeps a sample of the past week, because the topic may hold only the last day.
 
-So each model is stored with a sample of its days, and the next refit adds its own window to those.
+Each model is stored with a sample of its days, and the next refit adds its own window to those.
 """
 
 import time
@@ -14,20 +14,21 @@ from ringfence_schemas.batch import rearranged
 from ringfence_schemas.layout import Layout
 
 DAY_MS = 86_400_000
-# A week and a day, so that tomorrow's weekday is there whatever the hour of the refit.
+# Eight days are kept, so that they include tomorrow's weekday whatever the hour of the refit.
 REMEMBERED_DAYS = 8
 MAX_AGE_MS = 7.5 * DAY_MS
-# The most that is stored of a day. More steadies the threshold, and makes each version larger.
+# The limits on each stored day. Higher limits steady the threshold, and make each version larger.
 DAY_ROWS, DAY_VALUES = 20_000, 2**20
 # A date counts as a day of the window if it has this share of the busiest date's entities. So a
 # few accounts that lie about the time cannot make a day of their own.
 MIN_DATE_SHARE = 0.25
-# A day is novel if, against each other day, this share of its events has moved in some feature.
+# A day is novel if it differs from every other day: this share of its events has moved in some
+# feature.
 NOVEL_SHARE = 0.15
 
 
 def with_days(window: Sample) -> Sample:
-    """Name each event's day. A window that covers three dates or more is split by weekday."""
+    """Set each event's day. A window that covers three dates or more is split by weekday."""
     timed = window[window.ts > 0]
     if len(timed) <= len(window) / 2:
         return replace(window, days=np.full(len(window), time.time_ns() // 10**6))
@@ -60,14 +61,15 @@ def to_store(week: Sample) -> Sample:
 
 
 def balanced(week: Sample) -> Sample:
-    """Cut the window down to the size of a stored day, or it would outweigh the other days."""
+    """Cap each day at the size of a stored day, so the window does not outweigh the others."""
     return week if len(np.unique(week.days)) == 1 else to_store(week)
 
 
 def with_novelty_first(week: Sample) -> Sample:
-    """If the latest day is unlike all the others, make it half of the rows that come first.
+    """If the latest day is unlike all the others, alternate its rows with theirs at the front.
 
-    The networks learn from the leading rows, and would treat one day in eight as outliers.
+    The networks learn from the leading rows, and would otherwise treat one day in eight as
+    outliers.
     """
     *earlier, latest = week.by_day()
     profile = Profile.fit(latest.features, latest.in_order_of_time().features)
@@ -93,7 +95,7 @@ def _kept_days(stored: Integers, new: Integers) -> list[int]:
 
 
 def _fill_new_features(earlier: Sample, window: Sample) -> None:
-    """Give earlier days the window's values of a feature that nobody sent then."""
+    """Fill each feature that the earlier days lack entirely with values drawn from the window."""
     rng = np.random.default_rng(0)
     for place in np.flatnonzero(np.isnan(earlier.features).all(axis=0)):
         earlier.features[:, place] = rng.choice(window.features[:, place], len(earlier))

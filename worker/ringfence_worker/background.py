@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# A longer wait lets a slow task finish, but delays the exit when a task hangs.
 JOIN_SECONDS = 5
 
 

@@ -2,10 +2,11 @@
 
 from ringfence_schemas.records import Records
 
+# The factor by which a batch may grow. More reaches full size sooner, but overshoots further.
 GROWTH = 16
-# A batch is committed as one. Larger ones wait less for the broker, and take more memory.
+# Each batch is committed once. Larger batches wait for the broker less often, but take more memory.
 BATCH_EVENTS, BATCH_BYTES = 200_000, 2**26
-# A batch is scored in parts. Larger ones need fewer calls, but fall out of the CPU's cache.
+# A batch is scored in parts. Larger parts need fewer calls, but overflow the CPU's cache.
 PART_EVENTS, PART_VALUES = 2**14, 2**21
 
 

@@ -27,6 +27,7 @@ from ringfence_worker.state.drift import DriftMonitor
 
 log = structlog.get_logger()
 
+# A shorter wait reconnects sooner, but sends more requests to a failing cluster.
 RETRY_SECONDS = 1
 
 

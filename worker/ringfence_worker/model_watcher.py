@@ -13,6 +13,7 @@ from ringfence_worker.monitoring.metrics import Metrics
 
 log = structlog.get_logger()
 
+# A shorter interval notices a new model sooner, but reads the store more often.
 POLL_SECONDS = 1
 
 

@@ -20,6 +20,7 @@ from ringfence_worker.monitoring.retention import RetentionMonitor
 
 log = structlog.get_logger()
 
+# A longer poll wakes less often on a quiet topic, but notices a request to stop later.
 IDLE_SECONDS = 0.2
 
 
@@ -33,7 +34,7 @@ class Session(ExitStack):
         retention: RetentionMonitor,
         partition_states: Sequence[RebalanceListener],
     ) -> None:
-        """`partition_states` hear of rebalances between two batches, and of the session's end."""
+        """`partition_states` are told of rebalances between batches, and of the session's end."""
         super().__init__()
         self._settings = settings
         self._stage = metrics.stage.labels
@@ -44,7 +45,8 @@ class Session(ExitStack):
         self._membership: object = None
         with ExitStack() as opened:
             opened.callback(self._assignment.release)
-            # Every session has the same id, so a new one aborts the last one's open transaction.
+            # A worker's sessions share one transactional id, so a new session aborts the last one's
+            # open transaction.
             producer = client.producer(worker_id if self._transactional else None)
             self._producer = opened.enter_context(closing(producer))
             consumer = client.consumer(settings.input_topic, settings.group_id)
@@ -96,7 +98,7 @@ class Session(ExitStack):
             # 2. Confirm all results and dead letters.
             self._producer.confirm()
         with self._stage("commit").time():
-            # 3. Save the state. It records that these alerts went out, so it must follow them.
+            # 3. Save the cooldowns. They record that the alerts went out, so they come after them.
             if state and state.values:
                 self._send(state)
                 self._producer.confirm()

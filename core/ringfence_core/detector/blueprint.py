@@ -40,6 +40,6 @@ class Blueprint(Struct, frozen=True, omit_defaults=True):
     classifier: list[Layer] = []
     """Separates known anomalies from normal rows. It is empty if training had no anomalies."""
     day_offset: list[Layer] = []
-    """Predicts how high each channel scores on the kind of day that a row comes from."""
+    """Predicts each channel's offset for the days that a row resembles. See `Calibration`."""
     projection: int | None = None
     """The width that rows are reduced to for the autoencoder and Deep SVDD, or None."""

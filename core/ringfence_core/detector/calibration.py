@@ -16,20 +16,22 @@ Vector = NDArray[np.float64]
 Array = Any
 """A float64 array: numpy's on the host, where it is faster, or torch's on a GPU."""
 
+# The most points on a curve. More follow the scores more closely, and make each look-up slower.
 KNOTS = 256
-# Counting is trusted while this many entities score higher. Above that, the p-value falls no faster
-# than an exponential tail. More entities give fewer false alerts on small populations, and also
-# fewer true ones.
+# A p-value is found by counting while at least this many entities score higher. For higher scores,
+# it falls no faster than an exponential tail. A larger value gives small populations fewer false
+# alerts, and also fewer true ones.
 COUNTED_ENTITIES = 20
-# That tail's scale is estimated from the top so many entities. More are steadier, but reach into
-# the bulk of the scores, where the scale is too long.
+# That tail's scale is estimated from this many top-scoring entities. More give a steadier estimate,
+# but reach into the bulk of the scores, which overestimates the scale.
 TAIL_ENTITIES = 100
 # The estimate clips this share of the tail, so that anomalies among the rows do not stretch it.
 CLIPPED_SHARE = 0.15
 # The networks' score is a logarithm, whose tail is short. Without this bound, a handful of rows
 # could suggest a tail so long that nothing alerts.
 MAX_TAIL_SCALE = 0.5
-# Past the last row the score bends from a line into a logarithm, so no p-value rounds to zero.
+# Above the highest calibration row, the score bends from a line into a logarithm, so no p-value
+# rounds to zero.
 BEND = 20.0
 # Raw scores closer than this differ only by rounding.
 TIE = 1e-4
@@ -83,8 +85,8 @@ class Curve:
 class Calibration:
     """Holds a curve for each channel of raw scores and, if there are several, one for their union.
 
-    The channels are the networks' score and any classifier's. They share the alert budget evenly,
-    so learning known anomalies never blinds the model to new kinds.
+    A channel is one raw score: the networks' combined score, or the classifier's. Channels share
+    the alert budget evenly, so learning known anomalies never blinds the model to new kinds.
     """
 
     curves: list[Curve]
@@ -134,9 +136,10 @@ def _library(array: Array) -> Any:
 
 
 def _rows_holding(entities: Integers, counts: Sequence[int]) -> list[int]:
-    """How many leading rows it takes to hold each number of entities, up to a quarter of them.
+    """How many leading rows it takes to hold each count of entities, at most a quarter of all.
 
-    This is Kish's effective sample size, so many rows of one entity count as little more than one.
+    Entities are counted by Kish's effective sample size, so many rows of one entity count as little
+    more than one.
     """
     leading = entities[: max(len(entities) // 4, 1)]
     squares = np.cumsum(2 * occurrence_numbers(leading) + 1)

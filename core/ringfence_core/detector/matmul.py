@@ -10,8 +10,8 @@ USE_ONEDNN = (
 # CPU kernels take rows in blocks and round leftover rows differently, so batches are padded to a
 # multiple of this. A larger value covers larger blocks, but wastes more work on a small batch.
 ROW_MULTIPLE = 16
-# oneDNN has a high cost per call, so only batches of at least this many rows use it. A larger
-# value spares more batches that cost, but denies them the faster product.
+# oneDNN has a high cost per call, so only batches of at least this many rows use it. With a larger
+# value, more batches avoid that cost, but they also miss the faster product.
 TALL_ROWS = 512
 # oneDNN compiles a kernel for each row count, so tall batches are padded to a multiple of this.
 # A larger value means fewer compilations and more padding.

@@ -1,4 +1,4 @@
-"""Scores how unusual it is to lack the values that a row lacks.
+"""Scores how unusual a row's missing values are.
 
 The networks see a missing value as a typical one, so a bot could hide by leaving out the features
 that give it away.
@@ -12,25 +12,27 @@ import numpy as np
 from ringfence_core.detector.calibration import Vector
 from ringfence_schemas.batch import Mask, Matrix
 
-# What was never seen in training counts as this many rows. A smaller value flags it after less
-# training, and raises more false alerts on values that are missing now and then.
+# A pattern of missing values that training never saw counts as this many rows. A smaller value
+# flags such patterns after fewer training rows, but raises more false alerts on values that are
+# occasionally missing.
 UNSEEN_ROWS = 0.1
-# Missing values may raise this share of the alert budget, on top of the networks' alerts.
+# Alerts for missing values may use this share of the alert budget, on top of the networks' alerts.
 BUDGET_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Missingness:
-    """A row is judged by its rarest missing feature, and by the total rarity of all that it lacks.
+    """Scores a row by its rarest missing feature, and by the summed rarity of all missing ones.
 
-    Each is compared with the training rows, so features that go missing together are not unusual.
+    Both statistics are compared with the training rows, so features that go missing together are
+    not unusual.
     """
 
     rarity: Vector
     """For each feature, -log10 of the share of training rows that lacked it."""
     rarest: Vector
     total: Vector
-    """Two rows each: the statistic's values in training, and the p-value of each."""
+    """`rarest` and `total` each have two rows: the values in training, and their p-values."""
 
     @classmethod
     def fit(cls, rows: Matrix) -> Self:
@@ -40,7 +42,7 @@ class Missingness:
         return cls(rarity, *map(_p_value_table, _statistics(missing, rarity)))
 
     def score(self, missing: Mask) -> Vector:
-        """-log10 of a p-value for each row. It is negative where what is missing is common."""
+        """-log10 of a p-value for each row. It is negative for commonly missing values."""
         pairs = zip((self.rarest, self.total), _statistics(missing, self.rarity), strict=True)
         by_rarest, by_total = (table[1, np.searchsorted(table[0], each)] for table, each in pairs)
         return np.asarray(-np.log10(np.minimum(by_rarest, by_total) / BUDGET_SHARE))

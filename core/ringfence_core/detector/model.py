@@ -26,8 +26,8 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
 
-# Batches up to this size stay on the CPU, since launching a GPU's kernels should take longer.
-# A larger value spares the GPU more small calls, and gives the CPU more work.
+# Batches up to this size stay on the CPU, where scoring should take less time than launching GPU
+# kernels. A larger value spares the GPU more small calls, and gives the CPU more work.
 SMALL_BATCH_VALUES = 2**14
 
 
@@ -59,7 +59,7 @@ class Model:
     """A model that was stored in format 1 has neither `missingness` nor `relations`."""
     alert_rate: float
     reference: Sample | None = None
-    """The normal events of recent days, which the next refit starts from. Scoring needs none."""
+    """A sample of recent days' normal events, for the next refit. Scoring does not use it."""
     version: str = ""
 
     def __post_init__(self) -> None:
@@ -123,7 +123,7 @@ class Model:
         return self
 
     def warm_up(self) -> None:
-        """Pay for the first calls' allocations and kernel choices now, not with live events."""
+        """Score dummy rows, so that live events do not wait for allocations and kernel choices."""
         for count in (1, 1 + SMALL_BATCH_VALUES // self.layout.width):
             rows = np.zeros((count, self.layout.width), np.float32)
             self.score(rows)

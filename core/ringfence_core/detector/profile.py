@@ -7,11 +7,13 @@ import numpy as np
 
 from ringfence_schemas.batch import Mask, Matrix, as_float32
 
+# More quantiles notice finer changes in a distribution, and make each comparison slower.
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+# More rows give steadier quantiles and a slower fit.
 MAX_ROWS = 20_000
-# A feature that had one value in this share of the rows may well keep it for a while.
+# A feature that had one value in this share of the training rows is never reported as stuck.
 USUAL_VALUE_SHARE = 0.9
-# A flag or a day of the week has at most so many values, and may keep one of them all day.
+# A feature with at most this many values, such as a flag or a weekday, is never reported as stuck.
 FEW_VALUES = 7
 
 
@@ -20,21 +22,21 @@ class Profile:
     edges: Matrix
     """A row for each quantile, and a column for each feature."""
     shares: Matrix
-    """The share of rows at or below each edge, and then the share that is missing."""
+    """The share of rows at or below each edge. The last row holds the missing shares."""
     tolerance: Matrix
-    """The gap in shares that chance could give, since the training rows are a sample too."""
+    """The difference in shares that chance explains, since the training rows are a sample too."""
     clocks: Mask
-    """The features that may rightly be the same for everybody, such as the hour of the day."""
+    """The features that can have one value for all entities at once, such as the hour of day."""
 
     @classmethod
     def fit(cls, rows: Matrix, in_order_of_time: Matrix) -> Self:
-        """`rows` are in random order."""
+        """`rows` are in random order, and `in_order_of_time` holds rows sorted by time."""
         rows = rows[:MAX_ROWS]
         ordered = np.sort(rows, axis=0)
         present = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
         ranks = (np.array(QUANTILES)[:, None] * present).astype(int)
         edges = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0))
-        # Each value gets an edge on both sides, so that ties are seen and rounding is not.
+        # An edge just below and just above each value detects ties, and ignores rounding errors.
         margin = 1e-6 * np.abs(edges) + 1e-30
         edges = np.concatenate([edges - margin, edges + margin])
         few_values = (ordered[1:] > ordered[:-1]).sum(axis=0) < FEW_VALUES
@@ -47,7 +49,7 @@ class Profile:
         return self.shares[-1, :]
 
     def gaps(self, rows: Matrix) -> Matrix:
-        """For each feature, the share of these rows that would have to move to match."""
+        """For each feature, the share of these rows that must move to match the profile."""
         return as_float32(
             np.abs(_shares(rows, self.edges) - self.shares).max(axis=0) - self.tolerance
         )
@@ -60,7 +62,7 @@ class Profile:
 
 
 def changes_in_steps(in_order_of_time: Matrix) -> Mask:
-    """The features that change now and then, but nearly always equal the event before."""
+    """The features that change now and then, but nearly always repeat the previous value."""
     changes = (in_order_of_time[1:] != in_order_of_time[:-1]).sum(axis=0)
     return np.asarray((changes > 0) & (changes < (1 - USUAL_VALUE_SHARE) * len(in_order_of_time)))
 

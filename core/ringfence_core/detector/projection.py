@@ -17,7 +17,8 @@ IMPUTATION_ROUNDS = 4
 class Projection(nn.Module):
     """Outputs a row's coordinates on the principal axes, followed by its distance from those axes.
 
-    Layers that touch every feature dominate a wide row's cost. With a projection there is only one.
+    Layers that touch every feature dominate a wide row's cost. The projection is the only such
+    layer.
     """
 
     axes: Tensor

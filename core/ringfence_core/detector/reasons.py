@@ -7,6 +7,7 @@ import numpy as np
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.messages import Feature, Reason
 
+# More reasons explain more of a score, and make each alert larger.
 MAX_REASONS = 5
 
 

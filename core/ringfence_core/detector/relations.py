@@ -10,11 +10,13 @@ from ringfence_core.detector.calibration import Vector
 from ringfence_core.sample import Integers
 from ringfence_schemas.batch import Mask, Matrix
 
+# More quantiles rank values more finely, and make the stored model larger.
 QUANTILES = 200
+# More rows give steadier correlations and a slower fit.
 MAX_ROWS = 20_000
-# Of wider rows, only so many features are followed, since the whitening matrix grows as the square.
+# At most this many features are used, since the whitening matrix grows quadratically with them.
 MAX_FEATURES = 128
-# This is added to each variance, so that features that are nearly copies do not magnify chance.
+# This is added to each variance, so that nearly identical features do not amplify sampling noise.
 RIDGE = 0.005
 
 
@@ -22,9 +24,10 @@ RIDGE = 0.005
 class Relations:
     """A Gaussian copula of the training rows.
 
-    Any subgroup that is a share q of the training rows has its mean within sqrt(1 / q - 1) of
-    theirs, in Mahalanobis distance. So another mix of the same players stays near, while a patch
-    that changes one feature against the others goes far.
+    Take any subgroup that makes up a share q of the training rows. Its mean lies within a
+    Mahalanobis distance of sqrt(1 / q - 1) from the overall mean. So a different mix of the same
+    players gives a small distance. A game patch that changes one feature relative to the others
+    gives a large one.
     """
 
     places: Integers
@@ -45,7 +48,7 @@ class Relations:
         return cls(places, quantiles, scores.mean(axis=0), axes / np.sqrt(variances + RIDGE))
 
     def distance(self, rows: Matrix) -> float:
-        """The Mahalanobis distance of these rows' mean from the training mean, beyond chance."""
+        """The Mahalanobis distance of these rows' mean from the training mean, less noise."""
         mean = _normal_scores(rows[:, self.places], self.quantiles).mean(axis=0)
         squared = np.square((mean - self.mean) @ self.whitening).sum()
         return float(np.sqrt(max(squared - len(self.places) / len(rows), 0)))

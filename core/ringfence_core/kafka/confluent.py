@@ -113,7 +113,7 @@ class ConfluentClient:
             "delivery.report.only.error": True,
             # `confirm` sends at once. Under a backlog, records leave while the next are scored.
             "linger.ms": 10,
-            # Callers confirm each batch, and that is what bounds the queue.
+            # The queue needs no limit, because callers confirm each batch.
             "queue.buffering.max.messages": 0,
             "queue.buffering.max.kbytes": 2**31 - 1,
         }
@@ -211,7 +211,8 @@ class ConfluentConsumer:
 
     def _raise_first(self, errors: list[ck.KafkaError]) -> None:
         for error in errors:
-            # librdkafka looks a reader's group up, though the reader needs no right to it.
+            # librdkafka looks up the group even for a reader that never joins it, so ignore a
+            # refusal.
             if self._subscribed or error.code() != ck.KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise ck.KafkaException(error)
 
@@ -291,7 +292,7 @@ class ConfluentProducer:
 
     def close(self) -> None:
         if self._stuck:
-            # Closing is unsafe while a call hangs. The next producer with its id fences it off.
+            # Closing is unsafe while a call hangs. A new producer with the same id fences this one.
             return
         # Closing flushes with no time limit, and after a failed transaction that may never end.
         with suppress(ck.KafkaException, TimeoutError):

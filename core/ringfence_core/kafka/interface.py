@@ -6,6 +6,7 @@ from typing import Protocol
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing, Records
 
+# A longer timeout tolerates a slower broker, but reports a dead one later.
 REQUEST_SECONDS = 10
 METADATA_SECONDS = 10
 """How soon a group finds a new partition. Both clients default to five minutes."""
@@ -50,13 +51,13 @@ class Consumer(Protocol):
         """The offsets that each partition holds."""
 
     def offsets_at(self, timestamp: int) -> dict[int, int]:
-        """Each partition's first offset from that time on, where it has one."""
+        """Each partition's first offset at or after that time. Partitions with none are omitted."""
 
     def positions(self) -> dict[int, int]:
         """The next offset of each assigned partition, or -1 until it is known."""
 
     def committed(self, partitions: Iterable[int]) -> dict[int, int]:
-        """The group's offset in those of the partitions that have one."""
+        """The group's committed offset in each partition. Partitions with none are omitted."""
 
     def seek(self, offsets: Mapping[int, int]) -> None:
         """Move within assigned partitions."""

@@ -196,7 +196,7 @@ class KafkaPythonConsumer:
         found = {}
         for place in self._consumer.assignment():
             position = None
-            # The partition may be taken away at any moment, on the other thread.
+            # The partition may be taken away at any moment, by the client's own thread.
             with suppress(errors.KafkaError, KeyError):
                 position = self._consumer.position(place, 0)
             found[place.partition] = -1 if position is None else position

@@ -51,8 +51,8 @@ def _deliver_data_before_error(receive: Receive) -> Receive:
 def _need_rejoin(coordinator: Any) -> bool:
     """Also report a rejoin that is in progress.
 
-    The client forgets a rejoin that new metadata triggered if it takes longer than one poll, which
-    leaves the consumer with no partitions.
+    New metadata can trigger a rejoin. If that takes longer than one poll, the client forgets it,
+    and the consumer is left with no partitions.
     """
     return bool(coordinator.rejoining or _original_need_rejoin(coordinator))
 

@@ -42,7 +42,7 @@ class Training(Struct, omit_defaults=True):
     window: tuple[int, int] | None = None
     """The times of the oldest and the newest event sampled, in epoch milliseconds."""
     rows: dict[str, int] = {}
-    """How many were read, left out for each reason, and used for each purpose."""
+    """How many rows were read, left out for each reason, and used for each purpose."""
     gate: list[Check] = []
 
     @property

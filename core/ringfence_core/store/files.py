@@ -14,12 +14,14 @@ from fsspec.implementations.local import LocalFileSystem
 from ringfence_core.private_files import DRAFT_PREFIX, write_durably
 from ringfence_schemas.errors import RingfenceError
 
-# With the defaults, a server that has gone silent holds one read for many minutes.
+# With the defaults, a server that has gone silent blocks one read for many minutes.
 S3_TIMEOUTS = {
     "connect_timeout": 5,
     "read_timeout": 5,
     "retries": {"mode": "standard", "total_max_attempts": 3},
 }
+# A partial file is deleted at this age. Less frees space sooner, but could hit a slow writer's
+# file.
 STALE_DRAFT_SECONDS = 3600
 
 

@@ -11,7 +11,7 @@ CANDIDATE_LIFE = timedelta(days=7)
 
 
 def roll_back(store: ModelStore, version: str | None = None) -> str:
-    """Serve `version`, or the one before the current one. Refits then wait for a promotion."""
+    """Serve `version`, or the previous one. Refits are not promoted until a person promotes one."""
     version = version or _previous(store)
     if version is None:
         raise StoreError(f"no earlier version that has served is left in {store.name}")

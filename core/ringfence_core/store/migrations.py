@@ -1,4 +1,4 @@
-"""Brings a version that an earlier release stored up to the present format, as it is loaded."""
+"""Converts a version from an earlier release's format to the current one, as it is loaded."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from ringfence_core.store.documents import Manifest
 
 def migrate(manifest: Manifest, tensors: dict[str, Tensor]) -> None:
     if manifest.format == 1:
-        # Format 1 has no such field. Its curve starts at the p-value size / (size + 1).
+        # Format 1 has no `calibration_size`, but its curve starts at the p-value size / (size + 1).
         first_score = tensors["calibration.0"][1, 0].item()
         manifest.calibration_size = round(1 / math.expm1(first_score * math.log(10)))
         tensors["profile.clocks"] = torch.zeros(manifest.blueprint.layout.width, dtype=torch.bool)
@@ -23,7 +23,7 @@ def migrate(manifest: Manifest, tensors: dict[str, Tensor]) -> None:
 
 def migrated_reference(manifest: Manifest, arrays: Mapping[str, Any]) -> Sample:
     if manifest.format == 1:
-        # Format 1 kept only rows, which were all of the day before the version was made.
+        # Format 1 kept only rows, all from the day before the version was made.
         rows = arrays["rows"]
         days = np.full(len(rows), int(1000 * manifest.created.timestamp()))
         return replace(Sample.of_rows(rows), days=days)

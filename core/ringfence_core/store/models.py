@@ -1,7 +1,7 @@
 """Immutable versions, and one pointer to the current one. docs/models.md has the layout.
 
-A version's name ends in its manifest's checksum, and the manifest holds those of its other files.
-Nothing is ever edited in place, so a writer that dies, or two at once, break nothing.
+A version's name ends in its manifest's checksum, and the manifest holds the other files' checksums.
+Nothing is edited in place, so neither a killed writer nor concurrent writers can damage the store.
 """
 
 import re
@@ -82,8 +82,9 @@ class ModelStore:
     def promote_refit(self, version: str, history: list[Pointer]) -> bool:
         """Promote the trainer's version, unless there was a promotion since `history` was read.
 
-        Storage has no lock, so a person may roll back between the check and the write. A promotion
-        writes its history first, so looking again afterwards finds it, and it is then restored.
+        Storage has no lock, so a person may roll back between the check and the write. Every
+        promotion writes its history entry first. So this reads the history again after the write,
+        and restores any person's promotion that it finds.
         """
         if self.history() != history:
             return False
@@ -154,7 +155,8 @@ class ModelStore:
         try:
             self._files.write(LAST_REFIT, refit.encode())
         except StoreError:
-            # On a full disk this makes room, and at worst no older outcome passes for this one.
+            # On a full disk, removing the old file makes room. If the write fails again, at least
+            # the old outcome is not mistaken for this one.
             self._files.remove(LAST_REFIT)
             self._files.write(LAST_REFIT, refit.encode())
 

@@ -45,7 +45,7 @@ class Feedback:
     ) -> Iterator[Alert]:
         """The alerts that were published in a time range, or whose events are dated in it.
 
-        A sender chooses its `ts`, so that alone could hide an alert from every range.
+        Both times are checked, because a sender could hide an alert by choosing a false `ts`.
         """
 
         def in_range(time: int) -> bool:

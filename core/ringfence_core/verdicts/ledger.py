@@ -1,4 +1,4 @@
-"""The verdicts that stand, each with examples of the events that it is about."""
+"""The verdicts that are in force, each with examples of the events that it is about."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,7 +22,9 @@ from ringfence_schemas.messages import (
 from ringfence_schemas.producer import encode_event
 from ringfence_schemas.records import Record, Records
 
+# More examples describe an entity better, and make each stored verdict larger.
 EXAMPLES_PER_VERDICT = 5
+# A refit uses only the newest examples. More reach further back, and take more memory.
 MAX_EXAMPLE_ROWS = 20_000
 
 
@@ -129,7 +131,7 @@ class Exclusions:
 
 
 def _inherited_examples(earlier: Verdict | None, later: Verdict) -> list[FeatureArray | FeatureMap]:
-    """An alert is always the same event. An entity that is judged anew may have changed."""
+    """Reuse the earlier examples, unless an entity's label changed: its behaviour may have too."""
     same_events = earlier and (later.alert_id or earlier.label == later.label)
     return earlier.examples if earlier and same_events else []
 

@@ -1,1 +1,1 @@
-"""One module a command. Each has `run(settings, **options)`."""
+"""One module for each command. Each has `run(settings, **options)`."""

@@ -16,6 +16,7 @@ from ringfence_core.verdicts.feedback import Feedback
 from ringfence_schemas.messages import Alert
 
 TAIL_SECONDS = 24 * 3600
+# More ids catch repeats that are further apart, and take more memory.
 REMEMBERED_IDS = 500_000
 ALERT_COLUMNS = [
     "time",
@@ -58,7 +59,7 @@ def run(
     follow = follow and not cases
     feedback = Feedback.of(settings)
     if follow:
-        # A tail may be started before the first worker.
+        # The topic may not exist yet, if no worker has started.
         ensure_topics(feedback.client, [settings.anomalies_topic])
     start = since or (int(1000 * (time.time() - TAIL_SECONDS)) if follow else 0)
     alerts = _once_each(
@@ -139,5 +140,5 @@ def _reasons(alert: Alert) -> str:
 
 def _write_lines(messages: Iterable[object]) -> None:
     for message in messages:
-        # Through json, which escapes everything that a terminal might obey.
+        # The json module escapes all terminal control characters.
         print(json.dumps(msgspec.to_builtins(message)), flush=True)

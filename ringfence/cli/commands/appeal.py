@@ -16,7 +16,7 @@ from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.records import Record, Records
 
-# Another processor or device rounds differently.
+# Scores may differ by this fraction, because another processor or device rounds differently.
 TOLERANCE = 1e-3
 
 

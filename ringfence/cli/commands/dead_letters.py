@@ -16,6 +16,7 @@ from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Record, Records
 from ringfence_schemas.text import printable
 
+# Confirming less often resends faster, but holds more records in memory.
 CONFIRM_EVERY = 100
 
 

@@ -56,7 +56,7 @@ def run(
     if baselines:
         if training is None:
             raise RingfenceError("this version kept no rows to train baselines on: add --split")
-        # As Ringfence does, each sets its threshold on rows that it was not trained on.
+        # Like Ringfence, each baseline sets its threshold on rows that it was not trained on.
         held_out, rest = np.split(training, [len(training) // 4])
         for name, score in classical_detectors(rest, seed):
             theirs = score(rows)

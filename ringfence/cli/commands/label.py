@@ -45,7 +45,7 @@ def run(
         _attach_examples(ledger, file, store)
     else:
         _publish(ledger, settings, store)
-    # The trainer would copy them there too, but the topic may not keep them until it runs.
+    # The trainer also copies verdicts to the store, but the topic may delete them before it runs.
     if events or store.current():
         VerdictStore(settings.store).add(list(ledger))
     print(f"Recorded as {verdict}: {len(list(ledger))}. The next refit heeds them.")

@@ -31,7 +31,7 @@ def run(
 
 
 def _until_stopped(chunks: Iterable[Records], count: int | None) -> Iterator[Records]:
-    """Ends at the count, or between two chunks on Ctrl-C, so that the file is closed whole."""
+    """Stop after `count` records, or between two chunks on Ctrl-C, so the file is complete."""
     signals: list[int] = []
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signal_number, lambda number, _: signals.append(number))

@@ -12,7 +12,7 @@ from ringfence_core.store.models import ModelStore
 def run(
     settings: Settings, file: Path, rate: float | None, speed: float | None, **columns: Any
 ) -> None:
-    # With a model at hand, a table's columns are matched to it as `score` matches them.
+    # If the store has a model, a table's columns are matched to its features, as in `score`.
     chunks = open_file(file, Columns(**columns)).records(ModelStore(settings.store).layout())
     schedule = at_speed(chunks, speed) if speed else at_rate(chunks, rate or math.inf)
     sent = replay(connect(settings.connection), settings.input_topic, schedule)

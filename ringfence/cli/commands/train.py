@@ -37,7 +37,7 @@ def run(
     options = Options(
         preset, shape, seed, settings.alert_rate, device, progress=True, forget=forget
     )
-    # Training from a file needs no broker, but heeds its verdicts if one is named.
+    # Training from a file needs no broker, but if a broker is set, its verdicts are read.
     has_broker = not file or "bootstrap_servers" in settings.model_fields_set
     feedback = Feedback.of(settings) if has_broker else None
 
@@ -57,7 +57,7 @@ def run(
         elif isinstance(source, Table) and source.has_labels(source.layout(store.layout())):
             log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
         print(refit(source, settings.store, options, feedback), flush=True)
-        # On a schedule, only the first refit forgets.
+        # On a schedule, `--forget` applies only to the first refit.
         options = replace(options, forget=False)
 
     if settings.train_at is None:

@@ -1,4 +1,4 @@
-"""Records to events. `Decoder` is the one way in, and each wire format has a module."""
+"""Decodes records into events. `Decoder` is the entry point, and each wire format has a module."""
 
 from ringfence_schemas.decoding.decoder import Decoder
 

@@ -19,7 +19,8 @@ from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES, MAX_TEXT_LENGTH
 from ringfence_schemas.records import Records
 
-# Longer runs share each call's cost better, but one odd record slows its whole run.
+# A run is a group of records that one call decodes. Longer runs need fewer calls, but one unusual
+# record sends its whole run to a slower reader.
 RUN_EVENTS, RUN_VALUES = 256, 2**14
 
 

@@ -47,7 +47,7 @@ class Envelope(Struct, gc=False):
 
 
 class CheckedEnvelope(Envelope):
-    """An envelope whose cells were checked while it was decoded. Nearly all records are such."""
+    """An envelope whose cells were checked while it was decoded. Nearly all records fit it."""
 
     features: FeatureArray | FeatureMap | bytes
     ts: Timestamp | Annotated[list[Timestamp | None], ROW_LIMIT] | None = None
@@ -56,7 +56,7 @@ class CheckedEnvelope(Envelope):
 
 
 class FlatEnvelope(Envelope):
-    """For large records. Containers in cells, a byte each on the wire, could take gigabytes."""
+    """Forbids containers in cells. In a large record, one-byte containers could take gigabytes."""
 
     features: FeatureArray | FeatureMap | bytes
     ts: Timestamp | FractionalTimestamp | FlatColumn | None = None

@@ -50,7 +50,7 @@ def _first_fault(value: bytes, kind: type[Envelope]) -> tuple[Cause, str]:
                 msgspec.msgpack.decode(value[start : reader.tell()], type=_field_types(kind)[field])
             except msgspec.ValidationError:
                 return Cause.NOT_NUMBERS if field == "features" else Cause.BAD_FIELD, field
-    # Every field that is there is good, so the required one is absent.
+    # All the fields present are valid, so the fault must be that `features` is absent.
     return Cause.BAD_FIELD, "features"
 
 

@@ -33,7 +33,7 @@ JsonIdentifier = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class _JsonEnvelope(Envelope):
-    """It has no bin features, which msgspec would read from any base64 string."""
+    """An envelope without bin features, which msgspec would read from any base64 string."""
 
     features: FeatureArray | UncheckedMap
     id: JsonIdentifier | None = None

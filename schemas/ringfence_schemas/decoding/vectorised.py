@@ -25,7 +25,8 @@ class MessagePackArrays:
         table = np.frombuffer(b"".join(arrays), np.uint8).reshape(len(arrays), self.array_bytes)
         headers, body = np.hsplit(table, [len(self._header)])
         cells = body.view(self._cell)
-        # The header and the markers fix an array's size, so this also proves the rows aligned.
+        # The header and the markers fix an array's size, so these checks also prove that the rows
+        # are aligned.
         if headers.tobytes() != self._header * len(table):
             raise ValueError
         if (cells["marker"] != self._marker).any():

@@ -30,7 +30,7 @@ class WireFormat(ABC):
 
     @abstractmethod
     def run_reader(self, width: int) -> RunReader:
-        """A reader of many simple events at once, which makes no Python float."""
+        """A reader of many simple events at once, which creates no Python float objects."""
 
     @abstractmethod
     def event_reader(self, layout: Layout) -> EventReader:

@@ -31,7 +31,8 @@ LEARNING_RATE = 2e-3
 # The loss ignores this worst-fitted fraction of each batch. A larger value resists more anomalies
 # in the training images, but learns fewer of the rare normal ones.
 TRIM_FRACTION = 0.05
-# As a fraction of the image's side. More blur forgives larger shifts, but hides fine defects.
+# The blur's width, as a fraction of the image's side. More blur forgives larger shifts, but hides
+# fine defects.
 BLUR_SIGMA = 1 / 28
 # Masks are generated once and then sampled. More masks give more variety and take more memory.
 MASK_COUNT = 2048

@@ -85,7 +85,8 @@ def _limit_rows(rows: Tensor) -> Tensor:
 def _without_outliers(x: Tensor) -> Tensor:
     """Drop the rows with the largest k-nearest-neighbour distance, for k a tenth of the landmarks.
 
-    With so large a k, even a tight cluster of anomalies is too small to supply the neighbours.
+    With so large a k, even a row in a tight cluster of anomalies has its k-th neighbour outside
+    that cluster.
     """
     x_standard = (x / (x.std(dim=0) + 1e-6))[:, :: 1 + x.shape[1] // 1024]
     distances = torch.cdist(x_standard, x_standard[:LANDMARKS], p=1)

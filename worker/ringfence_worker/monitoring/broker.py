@@ -9,6 +9,7 @@ from ringfence_core.settings import Settings
 from ringfence_worker.monitoring.lag import LagMonitor
 from ringfence_worker.monitoring.retention import RetentionMonitor
 
+# A shorter interval notices lag and outages sooner, but sends more requests.
 CHECK_SECONDS = 2
 
 
@@ -25,7 +26,7 @@ class BrokerMonitor:
         self._retention = retention
 
     def raise_outage(self, since: float) -> None:
-        """Raise the error of a check that began after `since`. An idle client raises none."""
+        """Raise the error of a check that began after `since`. Idle polls report no outage."""
         if (outage := self.outage) and self._failed_check_began > since:
             raise outage
 

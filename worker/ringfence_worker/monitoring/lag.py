@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ringfence_core.kafka import Consumer
 from ringfence_worker.monitoring.metrics import Metrics
 
-# Asking for positions on every turn would slow small batches.
+# Asking for positions in every iteration of the main loop would slow small batches.
 POSITION_SECONDS = 0.5
 
 
@@ -50,6 +50,6 @@ class LagMonitor:
         self._behind = {}
 
     def stuck_partitions(self, seconds: float) -> list[int]:
-        """The partitions that have had lag and no progress for so long."""
+        """The partitions that have had lag and no progress for `seconds`."""
         limit = time.monotonic() - seconds
         return sorted(p for p, behind in self._behind.items() if behind.since < limit)

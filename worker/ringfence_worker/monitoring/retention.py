@@ -11,6 +11,7 @@ from ringfence_worker.monitoring.metrics import Metrics
 
 log = structlog.get_logger()
 
+# Past this many gaps between two checks, the oldest are dropped. More take more memory.
 MAX_UNCHECKED_GAPS = 10_000
 
 
@@ -39,7 +40,7 @@ class RetentionMonitor:
         expected.update(ends)
 
     def check(self, probe: Consumer) -> None:
-        # Gaps are counted first, so that each is compared with bounds that are newer than it.
+        # Count the gaps before reading the bounds, so that the bounds are newer than every gap.
         if count := len(self.unchecked_gaps):
             bounds = probe.bounds()
             for partition, gap in (self.unchecked_gaps.popleft() for _ in range(count)):

@@ -11,6 +11,7 @@ from ringfence_worker.monitoring.lag import LagMonitor
 
 log = structlog.get_logger()
 
+# A shorter interval ends a stalled process sooner, but gives a resumed one less time to recover.
 CHECK_SECONDS = 2
 
 
@@ -25,7 +26,7 @@ class Watchdog:
         self._last_heartbeat = time.monotonic()
 
     def heartbeat(self) -> None:
-        """The main loop calls this on every turn."""
+        """The main loop calls this in every iteration."""
         self._last_heartbeat = time.monotonic()
 
     def stall(self) -> str | None:
@@ -36,7 +37,8 @@ class Watchdog:
         earlier = None
         while not stopping.wait(CHECK_SECONDS):
             stall = self._stall_longer_than(self._exit_seconds)
-            # It takes two checks in a row, since a process that was suspended looks stalled.
+            # Two checks in a row must find the stall, since a process that was suspended looks
+            # stalled.
             if earlier and stall:
                 log.critical("giving up", cause=earlier)
                 # An exception would not reach a loop that is stuck inside a call.

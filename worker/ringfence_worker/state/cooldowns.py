@@ -1,4 +1,4 @@
-"""Folds an entity's repeated alerts into a count on its next alert.
+"""Suppresses an entity's repeated alerts, and gives their count on its next alert.
 
 The state is saved in a topic, so it survives restarts and moves with partitions between workers.
 It is saved only after the alerts are confirmed. So if an event that the state already covers is
@@ -22,7 +22,9 @@ from ringfence_schemas.records import Outgoing
 
 log = structlog.get_logger()
 
+# Remembering more entities suppresses more repeats, and takes more memory.
 MAX_ENTITIES = 200_000
+# Saved states are read at least this far back. Further keeps older counts, but loads more slowly.
 MIN_LOOKBACK = timedelta(days=1)
 
 
@@ -33,7 +35,7 @@ class State(Struct, gc=False):
     group: str
     entity: str
     alerted_ts: int
-    """When the last alert was raised, by a worker's clock. A sender could choose its own `ts`."""
+    """When the last alert was raised. This is a worker's time, since a sender can fake `ts`."""
     folded: int
     seen: tuple[int, int, int]
     """The partition, offset and row of the last flagged event."""
@@ -89,7 +91,7 @@ class Cooldowns:
             if before.partition == place[0] and place <= before.seen and alert.ts <= before.seen_ts:
                 return False
             state.seen_ts = max(alert.ts, before.seen_ts)
-            # The distance counts in both directions, so a wrong clock cannot mute an entity.
+            # The difference is absolute, so a wrong clock cannot mute an entity.
             if abs(now - before.alerted_ts) < 1000 * self._period.total_seconds():
                 state.alerted_ts, state.folded = before.alerted_ts, before.folded + 1
             alert.repeats = before.folded
@@ -111,7 +113,7 @@ class Cooldowns:
         self._unsaved.clear()
 
     def _load(self) -> None:
-        """Other workers' states are read too, since adding partitions moves entities."""
+        """Other workers' states are read too, since new partitions move entities between them."""
         current = {e for e, state in self._states.items() if state.partition in self._loaded}
         for state in self._saved_states():
             if state.group == self._settings.group_id and state.entity not in current:

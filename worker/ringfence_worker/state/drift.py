@@ -1,7 +1,7 @@
 """Notices when the model has become wrong about normal players, as it does after a patch.
 
-Many unusual entities alone may be a farm, and a shift in the features alone may be the night's mix
-of players. Drift is both: many entities are unusual, and those that are not have moved too.
+Many unusual entities may be only a bot farm. A shift in the features may be only a different mix of
+players, as at night. Drift needs both: many entities are unusual, and the others have moved too.
 """
 
 import numpy as np
@@ -14,17 +14,21 @@ from ringfence_schemas.batch import Mask, Matrix
 
 log = structlog.get_logger()
 
+# An entity is unusual under this p-value. A lower value counts fewer entities, so it is noisier.
 UNUSUAL_P_VALUE = 0.02
-# Drift needs five times the share of unusual entities that is expected. A lower bar marks milder
-# changes, in which most alerts are still true.
+# Drift needs this share of unusual entities, five times the expected share. A lower value also
+# reports milder changes, in which most alerts are still true.
 MIN_UNUSUAL_SHARE = 0.1
-# It also needs the other entities to have moved this far. A lower bar marks more patches, but also
-# a farm at an hour when one kind of player is nearly alone.
+# Drift also needs the other entities' mean to have moved by this Mahalanobis distance. A lower
+# value detects more patches, but can take a farm for drift at an hour when nearly all players are
+# of one kind.
 MIN_DISTANCE = 1.6
-# Once drift has begun, both bars are lowered by this factor, so that the mark does not flicker.
+# Once drift has begun, both thresholds are multiplied by this, so the mark does not flicker.
 HYSTERESIS = 0.7
+# The fewest entities to judge from. Fewer would cover smaller streams, but less reliably.
 MIN_ENTITIES = 20
-# A feature is named if this share of the entities has moved. That is half a standard deviation.
+# A feature is reported if this share of the entities has moved in it. That corresponds to a shift
+# of half a standard deviation.
 MOVED_SHARE = 0.2
 
 
