@@ -14,7 +14,7 @@ from ringfence.files.table import Table
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model, Scores
-from ringfence_core.sample import entity_codes
+from ringfence_core.sample import entity_hashes
 from ringfence_core.store.documents import Training
 from ringfence_core.store.models import ModelStore
 from ringfence_schemas.batch import Matrix, as_float32, mostly_missing
@@ -176,7 +176,7 @@ def fit(
         entities = _table(rows).entities(layout.names)
     if entities is not None and len(entities) != len(matrix):
         raise RingfenceError(f"{len(entities):,} entities were given for {len(matrix):,} rows")
-    codes = None if entities is None else entity_codes(entities)
+    codes = None if entities is None else entity_hashes(entities)
     return Detector(pipeline.fit(matrix, layout, options, known, codes).to(device))
 
 

@@ -20,7 +20,7 @@ class Sample:
 
     features: Matrix
     entities: Integers
-    """Hashes, as `entity_codes` gives them."""
+    """Hashes, as `entity_hashes` gives them."""
     ts: Integers
     arrived: Integers
     """When each event reached the topic or, in a file with no record times, its `ts`."""
@@ -77,11 +77,11 @@ class Sample:
         return np.unique(days * (eras.max(initial=0) + 1) + eras, return_inverse=True)[1]
 
 
-def entity_codes(entities: Sequence[Identifier]) -> Integers:
+def entity_hashes(entities: Sequence[Identifier]) -> Integers:
     return np.array([zlib.crc32(str(entity).encode()) for entity in entities], np.int64)
 
 
-def not_flooding(entities: Integers) -> Mask:
+def within_loose_cap(entities: Integers) -> Mask:
     """A loose cap on each entity's events, so that a busy one cannot fill a reservoir."""
     return within_cap(entities, 0.9, factor=2)
 
@@ -100,3 +100,11 @@ def occurrence_numbers(values: Integers) -> Integers:
     numbers = np.empty(len(values), np.int64)
     numbers[order] = np.arange(len(values)) - np.repeat(first, counts)
     return numbers
+
+
+def rank_correlations(rows: Matrix) -> Matrix:
+    """Spearman's correlation of each pair of features. A constant feature has none."""
+    ordered = np.sort(rows, axis=0)
+    ranks = [np.searchsorted(ordered[:, i], column) for i, column in enumerate(rows.T)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.atleast_2d(np.nan_to_num(np.corrcoef(ranks, dtype=np.float32)))

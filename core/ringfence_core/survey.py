@@ -13,7 +13,7 @@ import numpy as np
 
 from ringfence_core.feature_order import names_in_array_order
 from ringfence_core.reservoir import Reservoir
-from ringfence_core.sample import entity_codes, not_flooding
+from ringfence_core.sample import entity_hashes, within_loose_cap
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.decoding.envelope import CheckedEnvelope, Envelope, named_numbers
@@ -38,33 +38,33 @@ Form = tuple[str, ...] | int
 """The names that an event carries or, for an array, its width."""
 
 
-class Sighting(NamedTuple):
+class SampledEvent(NamedTuple):
     form: Form
     features: Any = None
 
 
 class LayoutSurvey:
     def __init__(self) -> None:
-        self._reservoir = Reservoir(SAMPLED_EVENTS, 0, lambda columns: not_flooding(columns[0]))
+        self._reservoir = Reservoir(SAMPLED_EVENTS, 0, lambda columns: within_loose_cap(columns[0]))
         self.add([], [])
 
-    def add(self, entities: Sequence[Identifier], sightings: Sequence[Sighting]) -> None:
-        self._reservoir.add(entity_codes(entities), np.fromiter(sightings, object, len(sightings)))
+    def add(self, entities: Sequence[Identifier], sampled: Sequence[SampledEvent]) -> None:
+        self._reservoir.add(entity_hashes(entities), np.fromiter(sampled, object, len(sampled)))
 
     def add_records(self, records: Records, decoder: Decoder) -> None:
         entities: list[Identifier] = []
-        sightings: list[Sighting] = []
+        sampled: list[SampledEvent] = []
         for record in records:
             try:
                 envelope = decoder.envelope(record.value)
                 rows = next(iter(envelope.column_lengths()), 1)
-                sighting = _sighting(envelope, rows)
+                event = _describe(envelope, rows)
             except BadRecordError:
                 continue
-            if sighting:
-                sightings += [sighting] * rows
+            if event:
+                sampled += [event] * rows
                 entities += _entities(envelope, record.key, record[:2], rows)
-        self.add(entities, sightings)
+        self.add(entities, sampled)
 
     def layout(self, current: Layout | None, preferred: Layout | None = None) -> Layout | None:
         """Choose the first layout that reads nearly as many entities as the best one does.
@@ -82,10 +82,10 @@ class LayoutSurvey:
 
     def _votes(self) -> dict[Form, float]:
         """The share of entities that send each form. An entity's vote is split over its events."""
-        entities, sightings = self._reservoir.columns()
+        entities, sampled = self._reservoir.columns()
         events = Counter(entities.tolist())
         votes: dict[Form, float] = {}
-        for entity, (form, _) in zip(entities.tolist(), sightings, strict=True):
+        for entity, (form, _) in zip(entities.tolist(), sampled, strict=True):
             votes[form] = votes.get(form, 0) + 1 / events[entity] / len(events)
         return votes
 
@@ -133,7 +133,7 @@ def _share_read(layout: Layout, votes: dict[Form, float], current: Layout | None
     )
 
 
-def _sighting(envelope: Envelope, rows: int) -> Sighting | None:
+def _describe(envelope: Envelope, rows: int) -> SampledEvent | None:
     features: Any = envelope.features
     if not features or not rows:
         return None
@@ -147,11 +147,11 @@ def _sighting(envelope: Envelope, rows: int) -> Sighting | None:
         return None
     form = _shared(names) or int(width)
     if width > MAX_EXAMPLE_WIDTH or (isinstance(features, bytes) and len(features) < 4 * width):
-        return Sighting(form)
+        return SampledEvent(form)
     if isinstance(features, bytes):
         first_row = np.frombuffer(features, "<f4", int(width)).tolist()
         features = dict(zip(names, first_row, strict=True)) if names else first_row
-    return Sighting(form, features)
+    return SampledEvent(form, features)
 
 
 def _entities(

@@ -22,7 +22,7 @@ from ringfence.files.columns import (
 from ringfence.files.grid import Grid
 from ringfence.files.times import TimeReader
 from ringfence_core.sources import EventSource
-from ringfence_core.survey import LayoutSurvey, Sighting
+from ringfence_core.survey import LayoutSurvey, SampledEvent
 from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -74,8 +74,8 @@ class Table(EventSource):
             packed = np.ascontiguousarray(np.packbits(filled, axis=1))
             patterns = packed.view(f"V{packed.shape[1]}")[:, 0]
             _, first, kinds = np.unique(patterns, return_index=True, return_inverse=True)
-            sightings = [Sighting(tuple(compress(full.names, filled[row]))) for row in first]
-            survey.add(entities, [sightings[kind] for kind in kinds.tolist()])
+            sampled = [SampledEvent(tuple(compress(full.names, filled[row]))) for row in first]
+            survey.add(entities, [sampled[kind] for kind in kinds.tolist()])
         # A model cannot read a table that lacks one of its columns.
         readable = current and current.names and set(current.names) <= set(full.names)
         chosen = survey.layout(current if readable else None, preferred=full)

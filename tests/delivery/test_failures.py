@@ -46,7 +46,7 @@ def test_a_partition_with_lag_and_no_progress_is_unhealthy(stream):
 
         def stall_at(offset):
             watchdog.heartbeat()
-            lag.follow(lambda: {partition: offset})
+            lag.update_positions(lambda: {partition: offset})
             lag.check(probe)
             return watchdog.stall() or ""
 

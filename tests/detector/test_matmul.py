@@ -10,7 +10,12 @@ import torch
 import ringfence
 from ringfence.demo import game
 from ringfence_core.detector import matmul as matmul_module
-from ringfence_core.detector.matmul import TALL_ROW_MULTIPLE, TALL_ROWS, consistent_matmul, matmul
+from ringfence_core.detector.matmul import (
+    MIN_ONEDNN_ROWS,
+    TALL_ROW_MULTIPLE,
+    consistent_matmul,
+    matmul,
+)
 
 
 @contextmanager
@@ -46,7 +51,7 @@ def assert_same_scores_from_both_libraries(detector, rows):
 @pytest.mark.parametrize("has_bias", [True, False], ids=["bias", "no-bias"])
 @pytest.mark.parametrize(("inputs", "outputs"), [(32, 96), (785, 7), (1, 5), (5, 1)])
 def test_the_product_matches_a_float64_reference(enabled, has_bias, inputs, outputs, rng):
-    rows, matrix = random_tensor(rng, TALL_ROWS, inputs), random_tensor(rng, inputs, outputs)
+    rows, matrix = random_tensor(rng, MIN_ONEDNN_ROWS, inputs), random_tensor(rng, inputs, outputs)
     bias = random_tensor(rng, outputs) if has_bias else None
     expected = rows.double() @ matrix.double() + (bias.double() if has_bias else 0)
     with onednn(enabled=enabled) as spy:
@@ -58,12 +63,12 @@ def test_the_product_matches_a_float64_reference(enabled, has_bias, inputs, outp
 @pytest.mark.parametrize(
     ("multiply", "count", "uses_onednn"),
     [
-        (matmul, TALL_ROWS - TALL_ROW_MULTIPLE, False),
-        (matmul, TALL_ROWS + 1, False),
-        (matmul, TALL_ROWS + TALL_ROW_MULTIPLE, True),
+        (matmul, MIN_ONEDNN_ROWS - TALL_ROW_MULTIPLE, False),
+        (matmul, MIN_ONEDNN_ROWS + 1, False),
+        (matmul, MIN_ONEDNN_ROWS + TALL_ROW_MULTIPLE, True),
         (consistent_matmul, 0, False),
         (consistent_matmul, 1, True),
-        (consistent_matmul, TALL_ROWS + 1, True),
+        (consistent_matmul, MIN_ONEDNN_ROWS + 1, True),
     ],
 )
 def test_which_batches_use_onednn(multiply, count, uses_onednn, rng):

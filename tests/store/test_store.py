@@ -33,7 +33,7 @@ def test_a_new_version_leaves_the_old_one_as_it_was(detector):
 
 
 @pytest.mark.parametrize("name", ["weights.safetensors", "manifest.json"])
-@pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b.replace(b"2", b"3")])
+@pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b.replace(b"1", b"3")])
 def test_a_damaged_file_is_refused(detector, name, damage):
     path = Path("models/versions", detector.save("models"), name)
     path.write_bytes(damage(path.read_bytes()))

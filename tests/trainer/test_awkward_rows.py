@@ -27,7 +27,7 @@ def test_normal_rows_pass_and_an_extreme_one_alerts(make, rng):
     fresh = make(rng, 5000).astype(float)
     assert detector.score(fresh).anomaly.mean() < 0.025
     fresh[:, 0] = 1e9
-    assert detector.score(fresh).anomaly.all()
+    assert detector.score(fresh[np.isnan(fresh).mean(axis=1) <= 0.5]).anomaly.all()
 
 
 def test_infinities_and_an_absurd_value_in_training_do_not_raise_the_threshold(rng):

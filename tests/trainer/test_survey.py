@@ -37,7 +37,7 @@ def test_a_few_stray_records_do_not_choose_the_layout():
 
 def test_a_refit_never_reorders_features():
     assert survey(named("dca"), current=ABC).names == ("a", "d", "c")
-    assert survey(*[named("a")] * 9, ARRAY, current=ABC) == ABC
+    assert survey(*[named("ab")] * 9, ARRAY, current=ABC) == ABC
     assert survey(ARRAY, current=ABC) == ABC
 
 

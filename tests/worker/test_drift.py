@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
-import ringfence
-from benchmarks.nights.month import as_records
+from benchmarks.nights.month import Nightly, as_records
 from ringfence.demo import game
 from ringfence.demo.world import HOUR_MS, Accounts, play_week
 from ringfence_core.scoring import StreamScorer
@@ -29,8 +28,10 @@ def week(accounts):
 
 
 @pytest.fixture(scope="module")
-def model(week):
-    return ringfence.fit(week.features, feature_names=game.FEATURES, entities=week.ids).model
+def model(week, tmp_path_factory):
+    trainer = Nightly(tmp_path_factory.mktemp("models"), game.FEATURES)
+    trainer.night(week)
+    return trainer.store.load()
 
 
 @pytest.fixture
@@ -62,7 +63,8 @@ def test_a_patch_is_marked_and_named_until_it_is_undone(model, day, feature, fac
     with capture_logs() as logs:
         before, during, after = marks(model, day, scaled(day, feature, factor)[:10_000], day)
     assert (any(before), during[-1], after[-1]) == (False, True, False)
-    assert [entry.get("features") for entry in logs] == [[feature], None]
+    began, ended = (entry for entry in logs if "model" in entry)
+    assert feature in began["features"] and "again" in ended["event"]
 
 
 def test_the_nights_mix_of_players_is_not_drift_even_with_a_large_farm_in_it(model, rng):

@@ -17,7 +17,8 @@ EVENTS = 20_000
 
 
 @pytest.fixture
-def backlog(stream, detector, players):
+def backlog(stream, detector, players, bots):
+    players[0] = bots[0]
     detector.save(stream.settings.store)
     stream.publish(events(np.resize(players, (EVENTS, players.shape[1]))))
     return {f"e-{n}" for n in range(EVENTS)}

@@ -66,6 +66,6 @@ def _most_similar_day(rows: Matrix, reference: Sample) -> tuple[Matrix, Mask]:
     """One row for each entity of the earlier day most like `rows`, and the unmoved features."""
     profile = Profile.fit(rows, rows)
     days = [day.one_per_entity().features for day in reference.by_day()]
-    gaps = [profile.gaps(day) for day in days]
+    gaps = [profile.moved_shares(day) for day in days]
     best = int(np.argmin([gap.mean() for gap in gaps]))
     return days[best], gaps[best] < MOVED_SHARE

@@ -7,7 +7,7 @@ import numpy as np
 
 from ringfence_core.detector.model import Model
 from ringfence_core.detector.profile import changes_in_steps
-from ringfence_core.sample import Sample
+from ringfence_core.sample import Sample, rank_correlations
 from ringfence_core.store.documents import SOUNDNESS, Check
 from ringfence_schemas.batch import Matrix, mostly_missing, rearranged
 from ringfence_schemas.text import printable
@@ -79,8 +79,12 @@ def _reads_traffic(window: Window) -> Check:
 def _no_stuck_feature(inputs: GateInputs, current: Model) -> Check:
     newest = inputs.as_current(inputs.window.newest.features)
     window = inputs.as_current(inputs.window.sample.in_order_of_time().features)
-    stuck = []
-    for place in np.flatnonzero(current.profile.stuck(newest)).tolist():
+    suspects, stuck = current.profile.stuck(newest), []
+    if current.reference:
+        # Someone has promoted a model over this check if the feature was stuck on its last day.
+        last_day = current.reference.by_day()[-1].features
+        suspects &= np.fmax.reduce(last_day) > np.fmin.reduce(last_day)
+    for place in np.flatnonzero(suspects).tolist():
         value, column = np.nanmax(newest[:, place]), window[:, place]
         # A feature that follows the clock is not stuck. The window can show that it changes in
         # steps, even if the current model's profile does not.
@@ -97,19 +101,14 @@ def _not_noise(reference: Sample, rows: Matrix) -> Check:
     earlier = earlier if len(earlier) >= 100 else reference.by_day()[-1]
     places = np.flatnonzero(np.fmax.reduce(rows) > np.fmin.reduce(rows))
     places = places[:: 1 + len(places) // MAX_COMPARED_FEATURES]
-    before, now = (_correlations(each[:2000, places]) for each in (earlier.features, rows))
+    before, now = (
+        np.abs(rank_correlations(each[:2000, places])) for each in (earlier.features, rows)
+    )
     related = np.triu(before > RELATED + 3 / math.sqrt(earlier.entity_count), k=1)
     if related.sum() < 2:
         return Check("not noise", True, "the features were never related, so it cannot be told")
     left = now[related].mean() / before[related].mean()
     return Check("not noise", bool(left > 0.2), f"{left:.0%} of the features' correlation is left")
-
-
-def _correlations(rows: Matrix) -> Matrix:
-    ordered = np.sort(rows, axis=0)
-    ranks = [np.searchsorted(ordered[:, i], column) for i, column in enumerate(rows.T)]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.atleast_2d(np.nan_to_num(np.abs(np.corrcoef(ranks, dtype=np.float32))))
 
 
 def _alert_rate(inputs: GateInputs, current: Model) -> Check:

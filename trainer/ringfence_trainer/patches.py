@@ -27,7 +27,7 @@ MIN_ENTITIES = 100
 QUANTILES = np.linspace(0.02, 0.98, 25)
 
 
-def carry_over(window: Sample, earlier: Sample) -> tuple[Sample, Sample]:
+def add_patched_copies(window: Sample, earlier: Sample) -> tuple[Sample, Sample]:
     """Return `window` with its era set, and `earlier` with patched copies if there was a patch."""
     window = replace(window, eras=np.full(len(window), earlier.eras.max()))
     latest = window[window.days == window.days.max()]
@@ -37,7 +37,9 @@ def carry_over(window: Sample, earlier: Sample) -> tuple[Sample, Sample]:
     if not versions or min(len(now), *map(len, versions)) < MIN_ENTITIES:
         return window, earlier
     profile = Profile.fit(now, latest.in_order_of_time().features)
-    gaps = [profile.gaps(day.features) * _comparable(day.features, profile) for day in versions]
+    gaps = [
+        profile.moved_shares(day.features) * _comparable(day.features, profile) for day in versions
+    ]
     best = int(np.argmin([each.max() for each in gaps]))
     then, era = versions[best].features, versions[best].eras[0]
     if gaps[best].max() < PATCH_SHARE:

@@ -14,7 +14,7 @@ from ringfence_trainer import week
 from ringfence_trainer.cleaning import new_crowds
 from ringfence_trainer.fitting import Options, check_enough, fit_model
 from ringfence_trainer.known_anomalies import lookalikes
-from ringfence_trainer.patches import carry_over
+from ringfence_trainer.patches import add_patched_copies
 from ringfence_trainer.sampling import sample_rows, split, without_excess_events
 from ringfence_trainer.soundness import find_defect
 
@@ -64,7 +64,7 @@ def train(
     counts["earlier_days"] = len(earlier) if earlier else 0
     sample = window
     if earlier:
-        window, earlier = carry_over(window, earlier)
+        window, earlier = add_patched_copies(window, earlier)
         sample = Sample.join([window, earlier]).shuffled(options.seed)
     alike = lookalikes(sample.features, known, options.seed)
     sample, counts["lookalikes"] = sample[~alike], int(alike.sum())
@@ -73,7 +73,7 @@ def train(
     shares = CALIBRATION_SHARE, GATE_SHARE if predecessor else 0
     held_out, unseen, training = split(without_excess_events(week.balanced(sample)), *shares)
     counts |= {"training": len(training), "calibration": len(held_out), "gate": len(unseen)}
-    model = fit_model(week.with_novelty_first(training), held_out, layout, options, known)
+    model = fit_model(week.oversample_novel_day(training), held_out, layout, options, known)
     model.reference = week.to_store(sample)
     return Trained(model, sample[np.isin(sample.days, window.days)], unseen, counts)
 
@@ -90,8 +90,8 @@ def fit(
     model = train(sample, layout, options, rows[:0] if known is None else known).model
     if defect := find_defect(model.networks, sample.features):
         raise RingfenceError(defect)
-    if shortfall := model.calibration.shortfall(options.alert_rate):
-        warnings.warn(shortfall, stacklevel=3)
+    if warning := model.calibration.size_warning(options.alert_rate):
+        warnings.warn(warning, stacklevel=3)
     return model
 
 

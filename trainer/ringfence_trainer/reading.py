@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ringfence_core.sample import Sample, entity_codes, occurrence_numbers
+from ringfence_core.sample import Sample, entity_hashes, occurrence_numbers
 from ringfence_core.sources import unless_future
 from ringfence_core.verdicts.ledger import Exclusions
 from ringfence_schemas.batch import Batch
@@ -80,7 +80,7 @@ def _as_samples(batch: Batch, first_position: int) -> tuple[Sample, Sample]:
     unreadable = np.full((len(rejected), batch.features.shape[1]), np.nan, np.float32)
     both = Sample(
         np.concatenate([batch.features, unreadable]),
-        entity_codes([*batch.entities, *senders]),
+        entity_hashes([*batch.entities, *senders]),
         ts,
         arrived,
         first_position + np.argsort(np.argsort(records, kind="stable")),

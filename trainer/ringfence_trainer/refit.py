@@ -86,8 +86,8 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     except TooLittleDataError as error:
         raise TooLittleDataError(f"{error}{stats.causes}{source.error_hint}") from None
     log.info("model trained", **trained.counts)
-    if shortfall := trained.model.calibration.shortfall(options.alert_rate):
-        log.warning(shortfall)
+    if warning := trained.model.calibration.size_warning(options.alert_rate):
+        log.warning(warning)
 
     cleaned = replace(window, sample=trained.window)
     checks = run_checks(GateInputs(trained.model, current, cleaned, trained.unseen, known))

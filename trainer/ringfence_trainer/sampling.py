@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ringfence_core.reservoir import Column, Reservoir
-from ringfence_core.sample import Integers, Sample, not_flooding, within_cap
+from ringfence_core.sample import Integers, Sample, within_cap, within_loose_cap
 from ringfence_schemas.batch import Mask, Matrix, mostly_missing
 
 # A larger sample steadies the threshold, and takes more memory and time.
@@ -19,7 +19,7 @@ MIN_ENTITIES_TO_SPLIT = 10
 
 class Sampler:
     def __init__(self, width: int, seed: int) -> None:
-        self._reservoir = Reservoir(min(MAX_ROWS, MAX_VALUES // width), seed, _not_flooding)
+        self._reservoir = Reservoir(min(MAX_ROWS, MAX_VALUES // width), seed, _within_loose_cap)
         self.add(Sample.of_rows(np.empty((0, width), np.float32)))
 
     def add(self, events: Sample) -> None:
@@ -52,5 +52,5 @@ def split(sample: Sample, *shares: float) -> list[Sample]:
     return [sample[part == index] for index in range(len(shares) + 1)]
 
 
-def _not_flooding(columns: Sequence[Column]) -> Mask:
-    return not_flooding(Sample(*columns).entities)
+def _within_loose_cap(columns: Sequence[Column]) -> Mask:
+    return within_loose_cap(Sample(*columns).entities)

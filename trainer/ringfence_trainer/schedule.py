@@ -53,6 +53,6 @@ def _overdue(store: ModelStore, at: TimeOfDay) -> bool:
     # A small population may never grow, so poor calibration is retried only on the store's first
     # day.
     is_young = all(each.since > datetime.now(UTC) - timedelta(days=1) for each in history)
-    if is_young and current.calibration.shortfall(current.alert_rate):
+    if is_young and current.calibration.size_warning(current.alert_rate):
         return True
     return not last or last.outcome == "failed" or next_run(last.ended, at) < datetime.now(UTC)

@@ -65,7 +65,7 @@ def balanced(week: Sample) -> Sample:
     return week if len(np.unique(week.days)) == 1 else to_store(week)
 
 
-def with_novelty_first(week: Sample) -> Sample:
+def oversample_novel_day(week: Sample) -> Sample:
     """If the latest day is unlike all the others, alternate its rows with theirs at the front.
 
     The networks learn from the leading rows, and would otherwise treat one day in eight as
@@ -73,7 +73,7 @@ def with_novelty_first(week: Sample) -> Sample:
     """
     *earlier, latest = week.by_day()
     profile = Profile.fit(latest.features, latest.in_order_of_time().features)
-    gaps = [(profile.gaps(day.features) * ~profile.clocks).max() for day in earlier]
+    gaps = [(profile.moved_shares(day.features) * ~profile.clocks).max() for day in earlier]
     if min(gaps, default=0) < NOVEL_SHARE:
         return week
     is_latest = week.day_numbers() == len(earlier)

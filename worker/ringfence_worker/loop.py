@@ -96,7 +96,7 @@ class Worker:
             while not self._stopping:
                 records = session.next_batch(sizer.batch_records)
                 self._watchdog.heartbeat()
-                self._lag.follow(session.positions)
+                self._lag.update_positions(session.positions)
                 if records:
                     self._process(records, session, sizer)
                 else:
@@ -141,7 +141,7 @@ class Worker:
             self.metrics.reconnects.inc()
             self._watchdog.heartbeat()
             # Between two sessions the worker has no partitions.
-            self._lag.follow(dict)
+            self._lag.update_positions(dict)
             time.sleep(RETRY_SECONDS)
             try:
                 return ensure_topics(self._client, self._settings.topics)

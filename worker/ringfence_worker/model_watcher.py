@@ -64,5 +64,5 @@ class ModelWatcher:
         self._metrics.model.info({"version": version})
         self._metrics.model_created.set(created.timestamp())
         log.info("model loaded", model=version, device=model.device.type)
-        if warning := model.calibration.shortfall(self._alert_rate):
+        if warning := model.calibration.size_warning(self._alert_rate):
             log.warning(warning, model=version)

@@ -27,6 +27,9 @@ COUNTED_ENTITIES = 20
 TAIL_ENTITIES = 100
 # The estimate clips this share of the tail, so that anomalies among the rows do not stretch it.
 CLIPPED_SHARE = 0.15
+# A small population lacks the rare kinds of newcomer, so its scale is lengthened by this number
+# over its size. More caution spares newcomers, and misses more bots.
+CAUTION_ENTITIES, MAX_CAUTION = 50, 0.3
 # The networks' score is a logarithm, whose tail is short. Without this bound, a handful of rows
 # could suggest a tail so long that nothing alerts.
 MAX_TAIL_SCALE = 0.5
@@ -58,8 +61,11 @@ class Curve:
         at_least[0] = rows
         score = -np.log10(at_least / (rows + 1))
 
-        counted, tail = _rows_holding(entities[order][::-1], [COUNTED_ENTITIES, TAIL_ENTITIES])
-        scale = min(_tail_scale(ordered[-tail - 1 :]), max_scale)
+        counted, tail = _rows_for_entity_counts(
+            entities[order][::-1], [COUNTED_ENTITIES, TAIL_ENTITIES]
+        )
+        caution = 1 + min(CAUTION_ENTITIES / len(np.unique(entities)), MAX_CAUTION)
+        scale = caution * min(_tail_scale(ordered[-tail - 1 :]), max_scale)
         start = min(int(np.searchsorted(raw, ordered[-counted])), len(raw) - 1)
         exponential = score[start] + (raw[start:] - raw[start]) / scale / math.log(10)
         score[start:] = np.minimum(score[start:], exponential)
@@ -115,7 +121,7 @@ class Calibration:
         knots = (torch.tensor(np.stack([c.raw, c.score]), device=device) for c in self.curves)
         return Calibration([Curve(*pair) for pair in knots], self.size)
 
-    def shortfall(self, alert_rate: float) -> str | None:
+    def size_warning(self, alert_rate: float) -> str | None:
         """A warning if the entities were too few to place that rate's threshold exactly."""
         needed = math.ceil(1 / alert_rate)
         if self.size + 1 >= needed:
@@ -135,7 +141,7 @@ def _library(array: Array) -> Any:
     return torch if isinstance(array, torch.Tensor) else np
 
 
-def _rows_holding(entities: Integers, counts: Sequence[int]) -> list[int]:
+def _rows_for_entity_counts(entities: Integers, counts: Sequence[int]) -> list[int]:
     """How many leading rows it takes to hold each count of entities, at most a quarter of all.
 
     Entities are counted by Kish's effective sample size, so many rows of one entity count as little

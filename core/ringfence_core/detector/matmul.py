@@ -12,7 +12,7 @@ USE_ONEDNN = (
 ROW_MULTIPLE = 16
 # oneDNN has a high cost per call, so only batches of at least this many rows use it. With a larger
 # value, more batches avoid that cost, but they also miss the faster product.
-TALL_ROWS = 512
+MIN_ONEDNN_ROWS = 512
 # oneDNN compiles a kernel for each row count, so tall batches are padded to a multiple of this.
 # A larger value means fewer compilations and more padding.
 TALL_ROW_MULTIPLE = 128
@@ -20,13 +20,13 @@ TALL_ROW_MULTIPLE = 128
 
 def row_multiple(count: int) -> int:
     """A batch of `count` rows should be padded to a multiple of the returned number."""
-    return ROW_MULTIPLE if count < TALL_ROWS else TALL_ROW_MULTIPLE
+    return ROW_MULTIPLE if count < MIN_ONEDNN_ROWS else TALL_ROW_MULTIPLE
 
 
 def matmul(rows: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `rows @ matrix + bias`. Only tall, padded batches use oneDNN."""
     count = rows.shape[0]
-    if count >= TALL_ROWS and not count % TALL_ROW_MULTIPLE:
+    if count >= MIN_ONEDNN_ROWS and not count % TALL_ROW_MULTIPLE:
         return consistent_matmul(rows, matrix, bias)
     return _ordinary_matmul(rows, matrix, bias)
 

@@ -16,7 +16,8 @@ from ringfence_schemas.batch import Mask, Matrix
 # flags such patterns after fewer training rows, but raises more false alerts on values that are
 # occasionally missing.
 UNSEEN_ROWS = 0.1
-# Alerts for missing values may use this share of the alert budget, on top of the networks' alerts.
+# Each of the two statistics may use this share of the alert budget, on top of the networks' alerts.
+# They mostly flag the same rows.
 BUDGET_SHARE = 0.25
 
 

@@ -48,7 +48,7 @@ class Profile:
         """The share of rows that lacked each feature."""
         return self.shares[-1, :]
 
-    def gaps(self, rows: Matrix) -> Matrix:
+    def moved_shares(self, rows: Matrix) -> Matrix:
         """For each feature, the share of these rows that must move to match the profile."""
         return as_float32(
             np.abs(_shares(rows, self.edges) - self.shares).max(axis=0) - self.tolerance

@@ -233,8 +233,8 @@ def _known(partitions: list[TopicPartition]) -> dict[int, int]:
 
 
 class ConfluentProducer:
-    def __init__(self, config: dict[str, Any], patience: float) -> None:
-        self._patience = patience
+    def __init__(self, config: dict[str, Any], timeout: float) -> None:
+        self._timeout = timeout
         self._stuck = False
         failures: list[tuple[str | None, ck.KafkaError]] = []
         self._failures = failures
@@ -244,7 +244,7 @@ class ConfluentProducer:
 
         self._producer = ck.Producer(config | {"on_delivery": report})
         if "transactional.id" in config:
-            self._producer.init_transactions(patience)
+            self._producer.init_transactions(timeout)
 
     def send(self, outgoing: Outgoing) -> None:
         topic, keys, values, headers = outgoing
@@ -259,7 +259,7 @@ class ConfluentProducer:
 
     def confirm(self) -> None:
         with translate_errors("publish"):
-            unsettled = self._producer.flush(self._patience + REQUEST_SECONDS)
+            unsettled = self._producer.flush(self._timeout + REQUEST_SECONDS)
         if self._failures:
             topic, error = self._failures[0]
             self._failures.clear()
@@ -280,12 +280,12 @@ class ConfluentProducer:
 
         def finish() -> None:
             # This call ignores its time limit when the group's coordinator has died.
-            self._producer.send_offsets_to_transaction(places, membership, self._patience)
-            self._producer.commit_transaction(self._patience)
+            self._producer.send_offsets_to_transaction(places, membership, self._timeout)
+            self._producer.commit_transaction(self._timeout)
 
         with translate_errors("commit a transaction"):
             try:
-                call_with_timeout(self._patience, finish)
+                call_with_timeout(self._timeout, finish)
             except TimeoutError:
                 self._stuck = True
                 raise KafkaError("could not commit a transaction: timed out") from None

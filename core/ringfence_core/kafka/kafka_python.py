@@ -238,7 +238,7 @@ class KafkaPythonProducer:
         self, producer: kafka.KafkaProducer, delivery_timeout: float, transactional: bool
     ) -> None:
         self._producer = producer
-        self._patience = delivery_timeout + REQUEST_SECONDS
+        self._timeout = delivery_timeout + REQUEST_SECONDS
         self._unconfirmed: list[tuple[str, list[Any]]] = []
         if transactional:
             self._transact("start transactions", producer.init_transactions)
@@ -267,7 +267,7 @@ class KafkaPythonProducer:
     def confirm(self) -> None:
         unconfirmed, self._unconfirmed = self._unconfirmed, []
         with translate_errors("publish"):
-            self._producer.flush(self._patience)
+            self._producer.flush(self._timeout)
         # `flush` only logs a failed send.
         for topic, deliveries in unconfirmed:
             with translate_errors(f"publish to {topic}"):
@@ -294,7 +294,7 @@ class KafkaPythonProducer:
         """This client's transaction calls have no time limit of their own."""
         try:
             with translate_errors(action):
-                call_with_timeout(self._patience, call)
+                call_with_timeout(self._timeout, call)
         except KafkaError:
             self.close()
             raise

@@ -54,7 +54,7 @@ class Feedback:
         def decode(record: Record) -> tuple[Alert, int]:
             return decode_alert(record.value or b""), record.timestamp
 
-        # An alert is published after its event, so reading from `since` on misses none.
+        # An alert that was published before `since` has a later `ts` only if that is false.
         found = self._read(self.anomalies_topic, decode, since, follow)
         return (alert for alert, published in found if in_range(published) or in_range(alert.ts))
 

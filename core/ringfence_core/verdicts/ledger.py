@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from ringfence_core.sample import Integers, Sample, entity_codes
+from ringfence_core.sample import Integers, Sample, entity_hashes
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
@@ -95,7 +95,7 @@ class VerdictLedger:
     def exclusions(self) -> "Exclusions":
         entities = {str(v.entity) for v in self._standing("anomalous") if v.entity is not None}
         periods = sorted((v for v in self if v.period), key=_precedence)
-        return Exclusions(entity_codes([*entities]), periods)
+        return Exclusions(entity_hashes([*entities]), periods)
 
     def _standing(self, label: Label) -> Iterator[Verdict]:
         """A later verdict on an entity, as after an appeal, overrules those on its alerts."""

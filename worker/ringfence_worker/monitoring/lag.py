@@ -25,7 +25,7 @@ class LagMonitor:
         self._positions_read = time.monotonic()
         self._behind: dict[int, _Behind] = {}
 
-    def follow(self, positions: Callable[[], dict[int, int]]) -> None:
+    def update_positions(self, positions: Callable[[], dict[int, int]]) -> None:
         """The main loop calls this, because only its thread may use its consumer."""
         if (now := time.monotonic()) - self._positions_read > POSITION_SECONDS:
             self._positions_read, self._positions = now, positions()

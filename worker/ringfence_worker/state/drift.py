@@ -52,7 +52,7 @@ class DriftMonitor:
         self.drifting = self._is_wrong(rows, p_values < UNUSUAL_P_VALUE)
         changed = model.profile.stuck(rows)
         if self.drifting:
-            gaps = model.profile.gaps(rows)
+            gaps = model.profile.moved_shares(rows)
             changed |= gaps >= min(MOVED_SHARE, gaps.max())
         features = model.layout.select(changed)[:MAX_LOGGED_FEATURES]
         if self.drifting and not was_drifting:
