@@ -16,6 +16,9 @@ MIN_ROUND, MAX_ROUND = 300, 1000
 # After `ROUND_EVENTS` events, a round needs at most `SMALL_ROUND` entities. Lower values check a
 # small stream sooner, on less evidence.
 ROUND_EVENTS, SMALL_ROUND = 4000, 50
+# A feature is out if this share of a round lacks it. A lower share ends the alerts of a partial
+# outage sooner, and lets a smaller burst of bots hide.
+OUTAGE_SHARE = 0.8
 # A log entry names at most this many features. More say more, but make long lines.
 MAX_LOGGED_FEATURES = 50
 
@@ -30,6 +33,8 @@ class EntityRounds:
         self._entities: set[Identifier] = set()
         self._parts: list[Matrix] = []
         self._events = 0
+        self.last_round_events = 0
+        """How many events passed while the last finished round was collected."""
 
     def add(self, batch: Batch, replayed: Mask, *extra: np.ndarray) -> Matrix | None:
         """Returns a finished round's rows: the features, then any `extra` columns."""
@@ -49,9 +54,13 @@ class EntityRounds:
             return None
         rows = np.concatenate(self._parts)
         self._entities, self._parts = set(), []
+        self.last_round_events = self._events
         # A pause between rounds keeps their cost small.
         self._events = -2 * len(rows)
         return rows
+
+    def skip_pause(self) -> None:
+        self._events = max(self._events, 0)
 
 
 class FeatureOutages:
@@ -67,9 +76,12 @@ class FeatureOutages:
         replayed = np.zeros(len(batch), bool) if replayed is None else replayed
         if (rows := self._rounds.add(batch, replayed)) is not None:
             usually_sent = self._model.profile.missing < 0.1
-            excused = usually_sent & (np.isnan(rows).mean(axis=0) > 0.5)
+            excused = usually_sent & (np.isnan(rows).mean(axis=0) > OUTAGE_SHARE)
             if (excused & ~self.excused).any():
                 features = self._model.layout.select(excused)[:MAX_LOGGED_FEATURES]
                 log.warning("most entities have stopped sending", features=features)
             self.excused = excused
+            if excused.any():
+                # A burst of bots can fill a round, so the next one should correct it soon.
+                self._rounds.skip_pause()
         return self.excused

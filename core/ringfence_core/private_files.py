@@ -26,10 +26,6 @@ def write_durably(root: Path, path: Path, content: bytes) -> None:
     folders = [root / folder for folder in reversed(path.parents)]
     for folder in folders[1:]:
         folder.mkdir(0o770 if group else 0o700, exist_ok=True)
-        # A folder that is already there may be open to everybody.
-        if (mode := folder.stat().st_mode) & stat.S_IRWXO:
-            with suppress(PermissionError):
-                folder.chmod(mode & ~stat.S_IRWXO)
     draft = folders[-1] / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
     try:
         with open_private(draft, "xb", group=group) as file:
@@ -41,6 +37,11 @@ def write_durably(root: Path, path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
     for folder in folders:
         _sync_folder(folder)
+
+
+def close_to_others(folder: Path) -> None:
+    with suppress(FileNotFoundError, PermissionError):
+        folder.chmod(folder.stat().st_mode & ~stat.S_IRWXO)
 
 
 def _sync_folder(folder: Path) -> None:

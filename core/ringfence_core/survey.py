@@ -5,8 +5,9 @@ Each entity has one vote, so a busy or hostile sender cannot choose the features
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from ringfence_core.feature_order import names_in_array_order
 from ringfence_core.reservoir import Reservoir
 from ringfence_core.sample import entity_hashes, within_loose_cap
-from ringfence_schemas.batch import as_float32
+from ringfence_schemas.batch import Mask, as_float32
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.decoding.envelope import CheckedEnvelope, Envelope, named_numbers
 from ringfence_schemas.errors import BadRecordError
@@ -35,7 +36,7 @@ SLACK = 0.005
 MAX_EXAMPLE_WIDTH = 256
 
 Form = tuple[str, ...] | int
-"""The names that an event carries or, for an array, its width."""
+"""The names that an event has values for or, for an array, its width."""
 
 
 class SampledEvent(NamedTuple):
@@ -58,11 +59,11 @@ class LayoutSurvey:
             try:
                 envelope = decoder.envelope(record.value)
                 rows = next(iter(envelope.column_lengths()), 1)
-                event = _describe(envelope, rows)
+                described = _describe(envelope, rows)
             except BadRecordError:
                 continue
-            if event:
-                sampled += [event] * rows
+            if described:
+                sampled += described
                 entities += _entities(envelope, record.key, record[:2], rows)
         self.add(entities, sampled)
 
@@ -90,7 +91,7 @@ class LayoutSurvey:
         return votes
 
     def _named_layouts(self, votes: dict[Form, float], current: Layout | None) -> list[Layout]:
-        """Two layouts: the names that at least a few entities send, and those that most send."""
+        """Layouts from the names that a few entities send, down to those that most send."""
         named = {form: share for form, share in votes.items() if isinstance(form, tuple)}
         if (total := sum(named.values())) < MIN_NAME_SHARE:
             return []
@@ -98,8 +99,15 @@ class LayoutSurvey:
         for form, share in named.items():
             shares |= {name: shares.get(name, 0) + share / total for name in form}
         layouts = []
-        for least in (MIN_NAME_SHARE, 0.5):
-            adopted = {n for n, s in shares.items() if s >= least and len(n) <= MAX_TEXT_LENGTH}
+        few, most = (
+            {
+                name
+                for name, share in shares.items()
+                if share >= least and len(name) <= MAX_TEXT_LENGTH
+            }
+            for least in (MIN_NAME_SHARE, 0.5)
+        )
+        for adopted in (few, most | few.intersection((current and current.names) or ()), most):
             if 0 < len(adopted) <= MAX_WIDTH:
                 forms = sorted(named, key=lambda f: (-len(adopted.intersection(f)), -named[f]))
                 names = list(dict.fromkeys(n for form in forms for n in form if n in adopted))
@@ -133,25 +141,40 @@ def _share_read(layout: Layout, votes: dict[Form, float], current: Layout | None
     )
 
 
-def _describe(envelope: Envelope, rows: int) -> SampledEvent | None:
-    features: Any = envelope.features
+def describe_rows(names: Sequence[str], filled: Mask) -> list[SampledEvent]:
+    """Describe each row of a table by the names of its filled cells."""
+    packed = np.ascontiguousarray(np.packbits(filled, axis=1))
+    patterns = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, first, kinds = np.unique(patterns, return_index=True, return_inverse=True)
+    events = [SampledEvent(_shared(tuple(compress(names, filled[row])))) for row in first]
+    return [events[kind] for kind in kinds.tolist()]
+
+
+def _describe(envelope: Envelope, rows: int) -> list[SampledEvent]:
+    """Describe each of a record's events. A malformed record has none."""
+    features, names = envelope.features, envelope.names
     if not features or not rows:
-        return None
-    if isinstance(features, dict) and not isinstance(envelope, CheckedEnvelope):
-        named_numbers(features, features)
-    names = tuple(features) if isinstance(features, dict) else tuple(envelope.names or ())
-    width = len(names) or (
-        len(features) / 4 / rows if isinstance(features, bytes) else len(features)
-    )
-    if not width == int(width) <= MAX_WIDTH:
-        return None
-    form = _shared(names) or int(width)
-    if width > MAX_EXAMPLE_WIDTH or (isinstance(features, bytes) and len(features) < 4 * width):
-        return SampledEvent(form)
+        return []
+    if isinstance(features, dict):
+        if not isinstance(envelope, CheckedEnvelope):
+            named_numbers(features, features)
+        sent = tuple(
+            name for name, value in features.items() if value is not None and value == value
+        )
+        return [SampledEvent(_shared(sent), _example(features))] * rows
+    width = len(features) / 4 / rows if isinstance(features, bytes) else len(features)
+    if names and isinstance(features, bytes) and len(features) % (4 * len(names)) == 0:
+        matrix = np.frombuffer(features, "<f4").reshape(-1, len(names))
+        return describe_rows(names, ~np.isnan(matrix[:rows])) if len(matrix) >= rows else []
+    if names or not width == int(width) <= MAX_WIDTH:
+        return []
     if isinstance(features, bytes):
-        first_row = np.frombuffer(features, "<f4", int(width)).tolist()
-        features = dict(zip(names, first_row, strict=True)) if names else first_row
-    return SampledEvent(form, features)
+        features = np.frombuffer(features, "<f4", int(width)).tolist()
+    return [SampledEvent(int(width), _example(features))] * rows
+
+
+def _example(features: Sized) -> Any:
+    return features if len(features) <= MAX_EXAMPLE_WIDTH else None
 
 
 def _entities(

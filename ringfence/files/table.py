@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, reduce
-from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ from ringfence.files.columns import (
 from ringfence.files.grid import Grid
 from ringfence.files.times import TimeReader
 from ringfence_core.sources import EventSource
-from ringfence_core.survey import LayoutSurvey, SampledEvent
+from ringfence_core.survey import LayoutSurvey, describe_rows
 from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -71,11 +70,7 @@ class Table(EventSource):
         indices, survey = find_columns(self._grid.header, full.names), LayoutSurvey()
         for chunk, _, _, entities in self._identified_chunks(self._plan(full.names)):
             filled = np.column_stack([pc.is_valid(chunk[index]) for index in indices])
-            packed = np.ascontiguousarray(np.packbits(filled, axis=1))
-            patterns = packed.view(f"V{packed.shape[1]}")[:, 0]
-            _, first, kinds = np.unique(patterns, return_index=True, return_inverse=True)
-            sampled = [SampledEvent(tuple(compress(full.names, filled[row]))) for row in first]
-            survey.add(entities, [sampled[kind] for kind in kinds.tolist()])
+            survey.add(entities, describe_rows(full.names, filled))
         # A model cannot read a table that lacks one of its columns.
         readable = current and current.names and set(current.names) <= set(full.names)
         chosen = survey.layout(current if readable else None, preferred=full)

@@ -67,6 +67,8 @@ def test_stored_verdicts_reach_a_refit():
         "normal",
         "incident",
     ]
+    Path("models/verdicts").chmod(0o755)
     run("train", "--from", "game.rec")
+    assert not Path("models/verdicts").stat().st_mode & 0o007
     (new,) = set(store.versions()) - set(before)
     assert store.manifest(new).training.rows["known_anomalies"] == 1

@@ -57,6 +57,11 @@ def test_a_minority_of_entities_cannot_choose_however_much_it_sends(hostile, cur
     assert survey(*hostile, *honest, current=current) == ABC
 
 
+def test_extra_names_are_not_adopted_if_they_would_make_events_with_nulls_unreadable():
+    honest = [encode_event({"a": 1, "b": 1, "c": None if n % 5 else 1}) for n in range(1000)]
+    assert survey(*honest, *[named("abcxyz")] * 60, current=ABC) == ABC
+
+
 def test_a_new_feature_waits_until_it_costs_no_entities_but_one_account_cannot_block_it():
     updated = [named("abcd")] * 1000
     assert survey(*updated, *[ARRAY] * 20, current=ABC) == ABC

@@ -15,6 +15,7 @@ from ringfence.demo.world import DAY_MS, HOUR_MS, Accounts, is_weekend, play_wee
 from ringfence_core.sample import Sample
 from ringfence_schemas.layout import Layout
 from ringfence_trainer import week
+from ringfence_trainer.days import with_days
 from tests.harness import run
 
 
@@ -65,6 +66,15 @@ def test_few_players_with_many_events_get_a_cautious_threshold_and_are_no_farm(p
     assert trainer.store.load().calibration.size <= population
 
 
+def test_a_thin_saturday_is_learned_beside_a_fuller_friday(rng):
+    for name, busy, count in [("friday", 1, 600), ("saturday", 1.8, 100)]:
+        np.save(f"{name}.npy", busy * rng.lognormal([1, 6, 3, 1], 0.2, (count, 4)))
+        assert run("train", "--from", f"{name}.npy", "--alert-rate=0.01").code == 0
+    for busy in (1, 1.8):
+        rows = busy * rng.lognormal([1, 6, 3, 1], 0.2, (5000, 4))
+        assert ringfence.load().score(rows).anomaly.mean() < 0.04
+
+
 def test_python_counts_entities_too(rng):
     frame = pd.DataFrame(rng.normal(size=(8000, 2)), columns=["a", "b"])
     entities = np.arange(8000) % 40
@@ -108,7 +118,7 @@ def remembered(refit_times):
     reference, layout = None, Layout(1)
     for time in refit_times:
         window = Sample.of_rows(np.ones((30, 1), np.float32))
-        window = week.with_days(replace(window, ts=np.full(30, int((FIRST_DAY + time) * DAY_MS))))
+        window = with_days(replace(window, ts=np.full(30, int((FIRST_DAY + time) * DAY_MS))), None)
         earlier = reference and week.earlier_days(reference, layout, window, layout)
         reference = week.to_store(Sample.join([window, earlier] if earlier else [window]))
     return (np.unique(reference.days) // DAY_MS - FIRST_DAY).tolist()
@@ -121,7 +131,54 @@ def test_a_week_is_kept_however_often_the_trainer_runs():
     assert remembered([0, 1, 30]) == [30]
 
 
-def test_accounts_that_lie_about_the_date_make_no_day_of_their_own():
-    window = Sample.of_rows(np.ones((3000, 1), np.float32))
-    ts = np.repeat([FIRST_DAY, FIRST_DAY + 365, FIRST_DAY - 100], [2400, 300, 300]) * DAY_MS
-    assert set(week.with_days(replace(window, ts=ts)).days) == {FIRST_DAY * DAY_MS}
+@pytest.mark.parametrize("claimed", [365, 10, -100])
+def test_accounts_that_lie_about_the_date_make_no_day_of_their_own(claimed):
+    window = Sample.of_rows(np.ones((1300, 1), np.float32))
+    ts = (FIRST_DAY + np.repeat([0, 1, claimed], [600, 400, 300])) * DAY_MS
+    assert set(with_days(replace(window, ts=ts), None).days) == {FIRST_DAY * DAY_MS}
+
+
+def test_an_undated_window_follows_the_stored_days_and_replaces_its_own_copy(rng):
+    first, second = (Sample.of_rows(rng.random((300, 2), np.float32)) for _ in range(2))
+    stored = replace(first, days=np.full(300, FIRST_DAY * DAY_MS))
+    assert set(with_days(second, stored).days) == {(FIRST_DAY + 1) * DAY_MS}
+    assert set(with_days(first, stored).days) == {FIRST_DAY * DAY_MS}
+
+
+@pytest.mark.parametrize(("players", "accounts", "visits"), [(5000, 200, 30), (500, 20, 10)])
+def test_a_busy_farm_is_not_learned(players, accounts, visits, rng):
+    population, trainer = Accounts.players(players, rng), Nightly("models", game.FEATURES)
+    farm = Accounts.bots("gold farmer", accounts, rng, visits)
+    trainer.night(population.play(FIRST_DAY, rng))
+    trainer.night((population + farm).play(FIRST_DAY + 1, rng))
+    assert trainer.promoted == 2
+    assert trainer.flagged(farm.play(FIRST_DAY + 2, rng)) > 0.9
+
+
+@pytest.mark.parametrize("by", ["five bots", "chance"])
+def test_new_gaps_are_learned_only_if_they_befall_everybody(by, rng):
+    population, trainer = Accounts.players(5000, rng), Nightly("models", game.FEATURES)
+    bots = Accounts.bots("aim assist", 5, rng, 4)
+
+    def day(number):
+        visits = (population + bots).play(FIRST_DAY + number, rng)
+        gaps = visits.kinds == "aim assist" if by == "five bots" else rng.random(len(visits)) < 0.02
+        visits.features[gaps, -1] = np.nan
+        return visits, gaps
+
+    trainer.night(population.play(FIRST_DAY, rng))
+    for number in (1, 2):
+        trainer.night(day(number)[0])
+    visits, gaps = day(3)
+    assert trainer.flagged(visits[gaps]) == pytest.approx(by == "five bots", abs=0.02)
+
+
+def test_a_flag_is_not_stuck_even_for_a_model_that_did_not_record_its_flags(rng):
+    def day(flags):
+        return np.column_stack([rng.normal(size=(len(flags), 3)), flags])
+
+    detector = ringfence.fit(day(rng.integers(2, size=5000)))
+    detector.model.profile.clocks[:] = False
+    detector.save("models")
+    np.save("day.npy", day(np.zeros(3000)))
+    assert run("train", "--from", "day.npy").code == 0

@@ -86,6 +86,12 @@ def test_many_accounts_that_repeat_one_event_are_not_drift(model, day, bots, kin
     assert not any(map(any, marks(model, day, chorus)))
 
 
+def test_a_burst_of_bots_is_not_drift_but_a_lasting_change_of_everybody_is(model, day, rng):
+    burst = Accounts.bots("gold farmer", 1500, rng, visits_a_day=1.5).play(MONDAY, rng)
+    assert not any(map(any, marks(model, day, burst, day)))
+    assert marks(model, day, scaled(day, "accuracy", 100)[:10_000])[1][-1]
+
+
 def test_neither_one_busy_entity_nor_a_replay_is_the_population(model, day):
     patched = scaled(day, "gold_earned", 10)
     busy = replace(patched, ids=np.zeros_like(day.ids))

@@ -3,6 +3,8 @@
 Dropping every flagged event would cut the normal tail off again each night. So an event is dropped
 only if it is in a new crowd: nearly all the entities nearest to it are from the window, and hardly
 any are from an earlier day. The normal tail appears on earlier days too, so it is kept.
+
+Entities that newly leave out values are dropped too, or a few bots would make that normal.
 """
 
 import numpy as np
@@ -11,15 +13,18 @@ import torch
 from ringfence_core.detector.inference import run_in_slices
 from ringfence_core.detector.model import Model
 from ringfence_core.detector.profile import Profile
-from ringfence_core.sample import Sample
+from ringfence_core.sample import Sample, occurrence_numbers
 from ringfence_schemas.batch import Mask, Matrix
 
-# Only the highest-scoring events are examined. A larger share finds subtler farms, more slowly.
+# Only events that score as high as this share of the entities are examined.
+# A larger share finds subtler farms, more slowly.
 SUSPECT_SHARE = 0.1
 # An event is in a new crowd if at most `MAX_OLD_NEIGHBOURS` of its neighbours are from an earlier
 # day. By chance, that happens to about one event in a million. Fewer `NEIGHBOURS` would find
 # smaller farms, and drop more normal events.
 NEIGHBOURS, MAX_OLD_NEIGHBOURS = 32, 3
+# It is also in one if none of its nearest so many is. Chance gives that to one event in 65,000.
+SMALL_CROWD = 16
 # If over this share of the entities is in new crowds, the population itself has changed.
 MAX_CROWDED_SHARE = 0.08
 # A feature is ignored if this share of the population has moved in it, because it would make every
@@ -29,12 +34,38 @@ MOVED_SHARE = 0.08
 MISSING_DISTANCE = 3
 
 
-def new_crowds(window: Sample, current: Model, reference: Sample, cleared: Matrix) -> Mask:
-    """Mark the window's events that are in new crowds. All rows are in `current`'s layout."""
+def suspected_bots(window: Sample, current: Model, reference: Sample, cleared: Matrix) -> Mask:
+    """Mark the events that a refit should not learn. All rows are in `current`'s layout."""
+    old, steady = _most_similar_day(window.one_per_entity().features, reference)
+    groups = (
+        _new_crowds(window, current, old, steady, cleared),
+        _hiding_values(window, current, excused=~steady | np.isnan(cleared).any(axis=0)),
+    )
+    suspected = np.zeros(len(window), bool)
+    for group in groups:
+        if window[group].entity_count <= MAX_CROWDED_SHARE * window.entity_count:
+            suspected |= group
+    return suspected
+
+
+def _hiding_values(window: Sample, current: Model, excused: Mask) -> Mask:
+    """The events of entities that always lack values which the current model expects."""
+    if not current.missingness:
+        return np.zeros(len(window), bool)
+    lacking = 10 ** -current.missingness.score(np.isnan(window.features) & ~excused)
+    _, entities, events = np.unique(window.entities, return_inverse=True, return_counts=True)
+    flagged = np.bincount(entities, lacking < current.alert_rate)
+    always, sometimes = flagged == events, (flagged > 0) & (flagged < events)
+    # If values go missing at random, one or two events say nothing about their sender.
+    if sometimes.sum() > (always & (events > 1)).sum():
+        always &= events > 2
+    return np.asarray(always[entities])
+
+
+def _new_crowds(window: Sample, current: Model, old: Matrix, steady: Mask, cleared: Matrix) -> Mask:
     crowded = np.zeros(len(window), bool)
     # Each entity counts as one neighbour, or else a keen player's own events would be a crowd.
     new = window.one_per_entity().features
-    old, steady = _most_similar_day(new, reference)
     size = min(len(new), len(old))
     if size < 4 * NEIGHBOURS or not steady.any():
         return crowded
@@ -51,15 +82,17 @@ def new_crowds(window: Sample, current: Model, reference: Sample, cleared: Matri
     # One verdict of normal among an event's neighbours is enough to keep it.
     votes = np.repeat([0, 1, NEIGHBOURS], [size, size, len(cleared)])[order]
     scores = current.score(window.features, excused=~steady).score
-    suspects = np.argsort(-scores)[: int(SUSPECT_SHARE * len(window))]
+    bar = np.quantile(scores[occurrence_numbers(window.entities) == 0], 1 - SUSPECT_SHARE)
+    suspects = np.flatnonzero(scores > bar)
     lengths = pool.square().sum(dim=1)
     for part in np.array_split(suspects, 1 + len(suspects) // 128):
         # This is the squared distance less the suspect's own length, which changes no ranking.
         distances = torch.addmm(lengths, points(window.features[part]), pool.T, alpha=-2)
-        nearest = distances.topk(NEIGHBOURS, largest=False, sorted=False).indices
-        crowded[part] = votes[nearest.numpy()].sum(axis=1) <= MAX_OLD_NEIGHBOURS
-    is_population = window[crowded].entity_count > MAX_CROWDED_SHARE * len(new)
-    return np.zeros_like(crowded) if is_population else crowded
+        nearest = distances.topk(NEIGHBOURS, largest=False).indices
+        old_so_far = votes[nearest.numpy()].cumsum(axis=1)
+        crowded[part] = old_so_far[:, -1] <= MAX_OLD_NEIGHBOURS
+        crowded[part] |= old_so_far[:, SMALL_CROWD - 1] == 0
+    return crowded
 
 
 def _most_similar_day(rows: Matrix, reference: Sample) -> tuple[Matrix, Mask]:

@@ -26,9 +26,11 @@ NOISE = 0.1
 # offset. A lower value evens out smaller differences, but more models then spend scoring time on
 # the extra network.
 MIN_INFORMATION = 0.01
-# The offsets are fitted so that this share of each day's events exceeds a common score. A share
-# nearer the alert rate fits that rate better in principle, but rests on too few events.
-TAIL_SHARE = 0.02
+# The offsets are fitted so that the same share of each day's events exceeds a common score. That
+# share is this many events, within the bounds below. Fewer events come nearer to the alert rate,
+# and give noisier offsets.
+TAIL_EVENTS = 150
+MIN_TAIL_SHARE, MAX_TAIL_SHARE = 0.002, 0.02
 # The penalty on offsets. Without it, days that are alike get large offsets that cancel out.
 RIDGE = 1e-3
 
@@ -69,8 +71,9 @@ def _train_classifier(classifier: nn.Module, x: Tensor, days: Tensor, loop: Trai
 
 def _regress_quantile(probabilities: Tensor, channels: Tensor, loop: TrainingLoop) -> Tensor:
     """Fit each channel's upper quantile as a linear function of the days' probabilities."""
-    level = channels.quantile(1 - TAIL_SHARE, dim=0)
-    scale = (level - channels.quantile(1 - 3 * TAIL_SHARE, dim=0)).clamp(min=1e-3)
+    tail = min(max(TAIL_EVENTS / len(channels), MIN_TAIL_SHARE), MAX_TAIL_SHARE)
+    level = channels.quantile(1 - tail, dim=0)
+    scale = (level - channels.quantile(1 - 3 * tail, dim=0)).clamp(min=1e-3)
     scores = ((channels - level) / scale).clamp(-20, 20)
     quantile = nn.Linear(probabilities.shape[1], channels.shape[1], device=channels.device)
     for parameter in quantile.parameters():
@@ -78,7 +81,7 @@ def _regress_quantile(probabilities: Tensor, channels: Tensor, loop: TrainingLoo
 
     def pinball_loss() -> Tensor:
         error = scores - quantile(probabilities)
-        pinball = (error.relu() / TAIL_SHARE - error).mean(dim=0).sum()
+        pinball = (error.relu() / tail - error).mean(dim=0).sum()
         return torch.as_tensor(pinball + RIDGE * quantile.weight.square().sum())
 
     loop.minimise("offsets of the days", quantile, pinball_loss, 120, 0.5, decay=0)

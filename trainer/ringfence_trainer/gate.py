@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringfence_core.detector.model import Model
-from ringfence_core.detector.profile import changes_in_steps
+from ringfence_core.detector.profile import changes_in_steps, has_few_values
 from ringfence_core.sample import Sample, rank_correlations
 from ringfence_core.store.documents import SOUNDNESS, Check
 from ringfence_schemas.batch import Matrix, mostly_missing, rearranged
@@ -66,7 +66,10 @@ def _enough_data(inputs: GateInputs, current: Model) -> Check:
     days = current.reference.by_day() if current.reference else []
     quietest_day = min((day.entity_count for day in days), default=current.calibration.size)
     entities = inputs.window.sample.entity_count
-    needed = min(math.ceil(1 / inputs.candidate.alert_rate), quietest_day // 2)
+    # A thin window does less harm when the candidate also has earlier days to learn from.
+    week = inputs.candidate.reference
+    share = 0.1 if week and week.day_numbers().any() else 0.5
+    needed = min(math.ceil(1 / inputs.candidate.alert_rate), int(share * quietest_day))
     return Check("enough data", entities >= needed, f"{entities:,} entities, of {needed:,} needed")
 
 
@@ -84,6 +87,7 @@ def _no_stuck_feature(inputs: GateInputs, current: Model) -> Check:
         # Someone has promoted a model over this check if the feature was stuck on its last day.
         last_day = current.reference.by_day()[-1].features
         suspects &= np.fmax.reduce(last_day) > np.fmin.reduce(last_day)
+        suspects &= ~has_few_values(current.reference.features)
     for place in np.flatnonzero(suspects).tolist():
         value, column = np.nanmax(newest[:, place]), window[:, place]
         # A feature that follows the clock is not stuck. The window can show that it changes in

@@ -11,7 +11,8 @@ from ringfence_schemas.batch import Mask, Matrix, mostly_missing, rearranged
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_trainer import week
-from ringfence_trainer.cleaning import new_crowds
+from ringfence_trainer.cleaning import suspected_bots
+from ringfence_trainer.days import with_days
 from ringfence_trainer.fitting import Options, check_enough, fit_model
 from ringfence_trainer.known_anomalies import lookalikes
 from ringfence_trainer.patches import add_patched_copies
@@ -54,9 +55,10 @@ def train(
     """`known` holds known anomalies, and may be empty."""
     check_enough(window.features)
     known = known[~mostly_missing(known)]
-    window, counts = week.with_days(window), {}
+    reference = predecessor.model.reference if predecessor else None
+    window, counts = with_days(window, None if options.forget else reference), {}
     earlier = None
-    if predecessor and (reference := predecessor.model.reference):
+    if predecessor and reference:
         crowded = _in_new_crowds(window, layout, predecessor, reference)
         window, counts["new_crowds"] = window[~crowded], int(crowded.sum())
         if not options.forget:
@@ -102,4 +104,4 @@ def _in_new_crowds(
     if features is None:
         return np.zeros(len(window), bool)
     window = replace(window, features=features)
-    return new_crowds(window, predecessor.model, reference, predecessor.cleared)
+    return suspected_bots(window, predecessor.model, reference, predecessor.cleared)

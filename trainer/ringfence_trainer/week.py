@@ -3,7 +3,6 @@
 Each model is stored with a sample of its days, and the next refit adds its own window to those.
 """
 
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,35 +11,16 @@ from ringfence_core.detector.profile import Profile
 from ringfence_core.sample import Integers, Sample, occurrence_numbers
 from ringfence_schemas.batch import rearranged
 from ringfence_schemas.layout import Layout
+from ringfence_trainer.days import DAY_MS
 
-DAY_MS = 86_400_000
 # Eight days are kept, so that they include tomorrow's weekday whatever the hour of the refit.
 REMEMBERED_DAYS = 8
 MAX_AGE_MS = 7.5 * DAY_MS
 # The limits on each stored day. Higher limits steady the threshold, and make each version larger.
 DAY_ROWS, DAY_VALUES = 20_000, 2**20
-# A date counts as a day of the window if it has this share of the busiest date's entities. So a
-# few accounts that lie about the time cannot make a day of their own.
-MIN_DATE_SHARE = 0.25
 # A day is novel if it differs from every other day: this share of its events has moved in some
 # feature.
 NOVEL_SHARE = 0.15
-
-
-def with_days(window: Sample) -> Sample:
-    """Set each event's day. A window that covers three dates or more is split by weekday."""
-    timed = window[window.ts > 0]
-    if len(timed) <= len(window) / 2:
-        return replace(window, days=np.full(len(window), time.time_ns() // 10**6))
-    pairs = np.unique(np.column_stack([timed.ts // DAY_MS, timed.entities]), axis=0)
-    dates, entities = np.unique(pairs[:, 0], return_counts=True)
-    dates = dates[entities >= MIN_DATE_SHARE * entities.max()]
-    if len(dates) < 3:
-        return replace(window, days=np.full(len(window), int(np.median(timed.one_per_entity().ts))))
-    latest_of_weekday = np.zeros(7, np.int64)
-    np.maximum.at(latest_of_weekday, dates % 7, dates)
-    nearest = dates[np.searchsorted(dates, window.ts // DAY_MS).clip(max=len(dates) - 1)]
-    return replace(window, days=latest_of_weekday[nearest % 7] * DAY_MS + DAY_MS // 2)
 
 
 def earlier_days(

@@ -22,6 +22,9 @@ KNOTS = 256
 # it falls no faster than an exponential tail. A larger value gives small populations fewer false
 # alerts, and also fewer true ones.
 COUNTED_ENTITIES = 20
+# Counting also stops at the share of events that so many entities send. A rare kind of player may
+# be absent from a population, however many events it has.
+RARE_ENTITIES = 4
 # That tail's scale is estimated from this many top-scoring entities. More give a steadier estimate,
 # but reach into the bulk of the scores, which overestimates the scale.
 TAIL_ENTITIES = 100
@@ -29,7 +32,7 @@ TAIL_ENTITIES = 100
 CLIPPED_SHARE = 0.15
 # A small population lacks the rare kinds of newcomer, so its scale is lengthened by this number
 # over its size. More caution spares newcomers, and misses more bots.
-CAUTION_ENTITIES, MAX_CAUTION = 50, 0.3
+CAUTION_ENTITIES, MAX_CAUTION = 20, 0.3
 # The networks' score is a logarithm, whose tail is short. Without this bound, a handful of rows
 # could suggest a tail so long that nothing alerts.
 MAX_TAIL_SCALE = 0.5
@@ -64,7 +67,9 @@ class Curve:
         counted, tail = _rows_for_entity_counts(
             entities[order][::-1], [COUNTED_ENTITIES, TAIL_ENTITIES]
         )
-        caution = 1 + min(CAUTION_ENTITIES / len(np.unique(entities)), MAX_CAUTION)
+        size = len(np.unique(entities))
+        counted = max(counted, min(RARE_ENTITIES * rows // size, rows // 4))
+        caution = 1 + min(CAUTION_ENTITIES / size, MAX_CAUTION)
         scale = caution * min(_tail_scale(ordered[-tail - 1 :]), max_scale)
         start = min(int(np.searchsorted(raw, ordered[-counted])), len(raw) - 1)
         exponential = score[start] + (raw[start:] - raw[start]) / scale / math.log(10)

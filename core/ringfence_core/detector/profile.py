@@ -39,8 +39,7 @@ class Profile:
         # An edge just below and just above each value detects ties, and ignores rounding errors.
         margin = 1e-6 * np.abs(edges) + 1e-30
         edges = np.concatenate([edges - margin, edges + margin])
-        few_values = (ordered[1:] > ordered[:-1]).sum(axis=0) < FEW_VALUES
-        clocks = few_values | changes_in_steps(in_order_of_time)
+        clocks = has_few_values(rows) | changes_in_steps(in_order_of_time)
         return cls(edges, _shares(rows, edges), as_float32([2 / np.sqrt(len(rows))]), clocks)
 
     @property
@@ -59,6 +58,11 @@ class Profile:
         below, at_or_below = np.split(self.shares[:-1], 2)
         varied = (at_or_below - below).max(axis=0) + self.missing < USUAL_VALUE_SHARE
         return np.asarray(varied & ~self.clocks & (np.fmax.reduce(rows) == np.fmin.reduce(rows)))
+
+
+def has_few_values(rows: Matrix) -> Mask:
+    ordered = np.sort(rows[:MAX_ROWS], axis=0)
+    return np.asarray((ordered[1:] > ordered[:-1]).sum(axis=0) < FEW_VALUES)
 
 
 def changes_in_steps(in_order_of_time: Matrix) -> Mask:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from ringfence_core.private_files import DRAFT_PREFIX, write_durably
+from ringfence_core.private_files import DRAFT_PREFIX, close_to_others, write_durably
 from ringfence_schemas.errors import RingfenceError
 
 # With the defaults, a server that has gone silent blocks one read for many minutes.
@@ -23,6 +23,7 @@ S3_TIMEOUTS = {
 # A partial file is deleted at this age. Less frees space sooner, but could hit a slow writer's
 # file.
 STALE_DRAFT_SECONDS = 3600
+SUBFOLDERS = ("history", "verdicts", "versions")
 
 
 class StoreError(RingfenceError):
@@ -57,13 +58,19 @@ class Files:
                 # In object storage, an object appears whole.
                 self._fs.pipe_file(f"{self._root}/{path}", content)
 
-    def remove_stale_drafts(self) -> None:
-        """Delete the partial files that killed writers left in a folder."""
-        if isinstance(self._fs, LocalFileSystem):
-            for draft in Path(self._root).rglob(f"{DRAFT_PREFIX}*"):
-                with suppress(OSError):
-                    if draft.stat().st_mtime < time.time() - STALE_DRAFT_SECONDS:
-                        draft.unlink()
+    def tidy(self) -> None:
+        """Close a folder store's subfolders to other users, and delete killed writers' drafts."""
+        if not isinstance(self._fs, LocalFileSystem):
+            return
+        root, pattern = Path(self._root), f"{DRAFT_PREFIX}*"
+        drafts = list(root.glob(pattern))
+        for name in SUBFOLDERS:
+            close_to_others(root / name)
+            drafts += (root / name).rglob(pattern)
+        for draft in drafts:
+            with suppress(OSError):
+                if draft.stat().st_mtime < time.time() - STALE_DRAFT_SECONDS:
+                    draft.unlink()
 
     def names(self, folder: str) -> list[str]:
         with self._translate_errors("list", folder), _unless_absent():

@@ -57,7 +57,7 @@ class ModelStore:
         # The manifest is written last, because a version exists only once it has one.
         contents[MANIFEST] = manifest.encode()
         version = f"{now:%Y%m%d-%H%M%S}-{_short_checksum(contents[MANIFEST])}"
-        self._files.remove_stale_drafts()
+        self._files.tidy()
         try:
             for name, content in contents.items():
                 self._files.write(f"versions/{version}/{name}", content)

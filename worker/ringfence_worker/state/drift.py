@@ -25,6 +25,9 @@ MIN_UNUSUAL_SHARE = 0.1
 MIN_DISTANCE = 1.6
 # Once drift has begun, both thresholds are multiplied by this, so the mark does not flicker.
 HYSTERESIS = 0.7
+# If nearly every entity is unusual, only time tells a patch from a burst of bots. It must last
+# this many events. More outlast larger farms, and mark a drastic patch later.
+BURST_EVENTS = 4000
 # The fewest entities to judge from. Fewer would cover smaller streams, but less reliably.
 MIN_ENTITIES = 20
 # A feature is reported if this share of the entities has moved in it. That corresponds to a shift
@@ -40,12 +43,15 @@ class DriftMonitor:
         """The features that are stuck or, while the model is wrong, have moved."""
         self._model = model
         self._rounds = EntityRounds(model)
+        self._burst_events = 0
 
     def observe(self, scored: Scored) -> None:
         p_values = scored.scores.p_value.astype(np.float32)
         rows = self._rounds.add(scored.batch, scored.replayed, p_values)
         if rows is not None and len(rows) >= MIN_ENTITIES:
             self._judge(rows[:, :-1], rows[:, -1])
+            if self.drifting or self._burst_events:
+                self._rounds.skip_pause()
 
     def _judge(self, rows: Matrix, p_values: Matrix) -> None:
         model, was_drifting = self._model, self.drifting
@@ -65,11 +71,23 @@ class DriftMonitor:
 
     def _is_wrong(self, rows: Matrix, unusual: Mask) -> bool:
         ease = HYSTERESIS if self.drifting else 1
-        # Accounts that send the very same event count once.
-        unusual_share = len({row.tobytes() for row in rows[unusual]}) / len(rows)
+        unusual_share = len(_distinct(rows[unusual])) / len(rows)
         if unusual_share < ease * MIN_UNUSUAL_SHARE:
+            self._burst_events = 0
             return False
-        others, relations = rows[~unusual], self._model.relations
-        if len(others) < MIN_ENTITIES or not (relations and len(relations.places)):
-            return unusual_share > ease / 2
-        return relations.distance(others) > ease * MIN_DISTANCE
+        others = _distinct(rows[~unusual])
+        relations = self._model.relations
+        if len(others) >= MIN_ENTITIES and relations and len(relations.places):
+            self._burst_events = 0
+            return relations.distance(others) > ease * MIN_DISTANCE
+        if unusual_share < ease / 2:
+            self._burst_events = 0
+            return False
+        self._burst_events += self._rounds.last_round_events
+        return self.drifting or self._burst_events >= BURST_EVENTS
+
+
+def _distinct(rows: Matrix) -> Matrix:
+    """Accounts that send the very same event count once."""
+    as_bytes = np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}")
+    return rows[np.unique(as_bytes[:, 0], return_index=True)[1]]
