@@ -105,6 +105,7 @@ def test_a_ban_also_removes_an_entity_from_the_earlier_days(players):
     frame.to_csv("day.csv")
     run("train", "--from", "day.csv")
     VerdictStore("models").add([Verdict("anomalous", entity=7, ts=1, examples=[[None] * 14])])
+    frame[::-1].to_csv("day.csv")
     assert rows_of_refit("models", run("train", "--from", "day.csv"))["earlier_days"] == 999
 
 

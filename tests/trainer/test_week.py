@@ -145,7 +145,7 @@ def test_an_undated_window_follows_the_stored_days_and_replaces_its_own_copy(rng
     assert set(with_days(first, stored).days) == {FIRST_DAY * DAY_MS}
 
 
-@pytest.mark.parametrize(("players", "accounts", "visits"), [(5000, 200, 30), (500, 20, 10)])
+@pytest.mark.parametrize(("players", "accounts", "visits"), [(5000, 200, 30), (500, 25, 10)])
 def test_a_busy_farm_is_not_learned(players, accounts, visits, rng):
     population, trainer = Accounts.players(players, rng), Nightly("models", game.FEATURES)
     farm = Accounts.bots("gold farmer", accounts, rng, visits)
@@ -170,7 +170,7 @@ def test_new_gaps_are_learned_only_if_they_befall_everybody(by, rng):
     for number in (1, 2):
         trainer.night(day(number)[0])
     visits, gaps = day(3)
-    assert trainer.flagged(visits[gaps]) == pytest.approx(by == "five bots", abs=0.02)
+    assert trainer.flagged(visits[gaps]) == pytest.approx(int(by == "five bots"), abs=0.02)
 
 
 def test_a_flag_is_not_stuck_even_for_a_model_that_did_not_record_its_flags(rng):

@@ -90,9 +90,11 @@ def _new_crowds(window: Sample, current: Model, old: Matrix, steady: Mask, clear
         distances = torch.addmm(lengths, points(window.features[part]), pool.T, alpha=-2)
         nearest = distances.topk(NEIGHBOURS, largest=False).indices
         old_so_far = votes[nearest.numpy()].cumsum(axis=1)
-        crowded[part] = old_so_far[:, -1] <= MAX_OLD_NEIGHBOURS
-        crowded[part] |= old_so_far[:, SMALL_CROWD - 1] == 0
-    return crowded
+        in_small_crowd = (old_so_far[:, SMALL_CROWD - 1] == 0) & (old_so_far[:, -1] < NEIGHBOURS)
+        crowded[part] = in_small_crowd | (old_so_far[:, -1] <= MAX_OLD_NEIGHBOURS)
+    # An entity that is mostly in a new crowd goes whole, or its other events would be learned.
+    _, entities, events = np.unique(window.entities, return_inverse=True, return_counts=True)
+    return crowded | (2 * np.bincount(entities, crowded) > events)[entities]
 
 
 def _most_similar_day(rows: Matrix, reference: Sample) -> tuple[Matrix, Mask]:

@@ -23,8 +23,8 @@ MIN_UNUSUAL_SHARE = 0.1
 # value detects more patches, but can take a farm for drift at an hour when nearly all players are
 # of one kind.
 MIN_DISTANCE = 1.6
-# Once drift has begun, both thresholds are multiplied by this, so the mark does not flicker.
-HYSTERESIS = 0.7
+# Once drift has begun, that distance is multiplied by this, so the mark does not flicker.
+HYSTERESIS = 0.8
 # If nearly every entity is unusual, only time tells a patch from a burst of bots. It must last
 # this many events. More outlast larger farms, and mark a drastic patch later.
 BURST_EVENTS = 4000
@@ -70,20 +70,17 @@ class DriftMonitor:
         self.changed = changed
 
     def _is_wrong(self, rows: Matrix, unusual: Mask) -> bool:
-        ease = HYSTERESIS if self.drifting else 1
         unusual_share = len(_distinct(rows[unusual])) / len(rows)
-        if unusual_share < ease * MIN_UNUSUAL_SHARE:
-            self._burst_events = 0
+        burst_events, self._burst_events = self._burst_events, 0
+        # Only the beginning needs many unusual entities, since their share varies with the hour.
+        if unusual_share < MIN_UNUSUAL_SHARE and not self.drifting:
             return False
-        others = _distinct(rows[~unusual])
-        relations = self._model.relations
+        others, relations = _distinct(rows[~unusual]), self._model.relations
         if len(others) >= MIN_ENTITIES and relations and len(relations.places):
-            self._burst_events = 0
-            return relations.distance(others) > ease * MIN_DISTANCE
-        if unusual_share < ease / 2:
-            self._burst_events = 0
+            return relations.distance(others) > (HYSTERESIS if self.drifting else 1) * MIN_DISTANCE
+        if unusual_share < 0.5:
             return False
-        self._burst_events += self._rounds.last_round_events
+        self._burst_events = burst_events + self._rounds.last_round_events
         return self.drifting or self._burst_events >= BURST_EVENTS
 
 
