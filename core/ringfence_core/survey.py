@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence, Sized
 from functools import lru_cache
-from itertools import compress
+from itertools import compress, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -143,6 +143,8 @@ def _share_read(layout: Layout, votes: dict[Form, float], current: Layout | None
 
 def describe_rows(names: Sequence[str], filled: Mask) -> list[SampledEvent]:
     """Describe each row of a table by the names of its filled cells."""
+    if filled.all():
+        return [SampledEvent(_shared(tuple(names)))] * len(filled)
     packed = np.ascontiguousarray(np.packbits(filled, axis=1))
     patterns = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, first, kinds = np.unique(patterns, return_index=True, return_inverse=True)
@@ -181,14 +183,15 @@ def _entities(
     envelope: Envelope, key: bytes | None, position: tuple[Any, ...], rows: int
 ) -> list[Identifier]:
     """As in decoding, the entity defaults to the record's key, and then to the event itself."""
+    if envelope.entities and len(envelope.entities) == rows and None not in envelope.entities:
+        return envelope.entities
     sender = envelope.entity
     if sender is None and key:
         sender = key.decode(errors="backslashreplace")
-    given = envelope.entities or [None] * rows
-    return [
-        each if each is not None else sender if sender is not None else f"{position}{row}"
-        for row, each in zip(range(rows), given, strict=False)
-    ]
+    given = envelope.entities or []
+    defaults = (f"{position}{row}" if sender is None else sender for row in range(rows))
+    pairs = zip_longest(defaults, given[:rows])
+    return [default if each is None else each for default, each in pairs]
 
 
 @lru_cache(maxsize=256)

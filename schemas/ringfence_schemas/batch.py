@@ -88,11 +88,15 @@ class Batch:
         return kept
 
 
+def has_missing(features: Matrix) -> bool:
+    # NaN spreads to the minimum, and finding that needs no mask as large as the matrix.
+    return math.isnan(features.min(initial=0))
+
+
 def mostly_missing(features: Matrix) -> Mask:
-    missing = np.isnan(features)
-    if not missing.any():
+    if not has_missing(features):
         return np.zeros(len(features), bool)
-    return np.asarray(missing.sum(axis=1) > features.shape[1] / 2)
+    return np.asarray(np.isnan(features).sum(axis=1) > features.shape[1] / 2)
 
 
 @np.errstate(over="ignore")

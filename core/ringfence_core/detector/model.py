@@ -22,7 +22,7 @@ from ringfence_core.detector.profile import Profile
 from ringfence_core.detector.reasons import top_reasons
 from ringfence_core.detector.relations import Relations
 from ringfence_core.sample import Sample
-from ringfence_schemas.batch import Mask, Matrix
+from ringfence_schemas.batch import Mask, Matrix, has_missing
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
 
@@ -82,7 +82,8 @@ class Model:
         autoencoder = next(columns) if blueprint.decoder else None
         # As in the paper, a soft boundary's score is negative inside the sphere.
         svdd = next(columns) - self._squared_radius if blueprint.sphere else None
-        if self.missingness and (missing := _unexcused(rows, excused)).any():
+        if self.missingness and has_missing(rows):
+            missing = _unexcused(rows, excused)
             incomplete = np.flatnonzero(missing.any(axis=1))
             for_missing = self.missingness.score(missing[incomplete])
             score[incomplete] = np.maximum(score[incomplete], for_missing)
