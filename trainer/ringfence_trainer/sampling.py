@@ -18,8 +18,8 @@ MIN_ENTITIES_TO_SPLIT = 10
 
 
 class Sampler:
-    def __init__(self, width: int, seed: int) -> None:
-        self._reservoir = Reservoir(min(MAX_ROWS, MAX_VALUES // width), seed, _within_loose_cap)
+    def __init__(self, width: int, seed: int, max_values: int = MAX_VALUES) -> None:
+        self._reservoir = Reservoir(min(MAX_ROWS, max_values // width), seed, _within_loose_cap)
         self.add(Sample.of_rows(np.empty((0, width), np.float32)))
 
     def add(self, events: Sample) -> None:
@@ -32,7 +32,8 @@ class Sampler:
 
 
 def sample_rows(rows: Matrix, entities: Integers | None, seed: int) -> Sample:
-    sampler = Sampler(rows.shape[1], seed)
+    # These rows are in memory already, so their width sets no limit.
+    sampler = Sampler(rows.shape[1], seed, max_values=MAX_ROWS * rows.shape[1])
     sampler.add(Sample.of_rows(rows, entities, seed))
     return sampler.sample()
 
