@@ -32,7 +32,7 @@ TAIL_ENTITIES = 100
 CLIPPED_SHARE = 0.15
 # A small population lacks the rare kinds of newcomer, so its scale is lengthened by this number
 # over its size. More caution spares newcomers, and misses more bots.
-CAUTION_ENTITIES, MAX_CAUTION = 20, 0.3
+CAUTION_ENTITIES, MAX_CAUTION = 60, 0.15
 # The networks' score is a logarithm, whose tail is short. Without this bound, a handful of rows
 # could suggest a tail so long that nothing alerts.
 MAX_TAIL_SCALE = 0.5
