@@ -59,7 +59,7 @@ newest: install
 
 # For a machine that has its own torch: make gpu GPU_PYTHON=python3
 GPU_PYTHON ?= $(BIN)/python
-gpu: export PYTHONPATH = .:core:schemas:trainer:worker
+gpu: export PYTHONPATH = .:cases:core:schemas:trainer:worker
 gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),install)
 	$(GPU_PYTHON) -m pytest tests/detector
 	$(GPU_PYTHON) -m benchmarks.detector gpu

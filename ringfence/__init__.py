@@ -7,12 +7,15 @@ from ringfence_schemas.errors import RingfenceError
 
 if TYPE_CHECKING:
     from ringfence.api import Detector, Scores, fit, load
+    from ringfence.triaging import triage
 
-__all__ = ["Detector", "RingfenceError", "Scores", "fit", "load"]
+__all__ = ["Detector", "RingfenceError", "Scores", "fit", "load", "triage"]
 
 
 def __getattr__(name: str) -> object:
     # torch takes seconds to import, and most commands have no use for it.
     if name in __all__:
-        return getattr(import_module("ringfence.api"), name)
+        return getattr(
+            import_module("ringfence.triaging" if name == "triage" else "ringfence.api"), name
+        )
     raise AttributeError(f"module 'ringfence' has no attribute {name!r}")

@@ -1,23 +1,19 @@
 """The Python API: fit, score and store, on arrays or data frames."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any
 
 import numpy as np
 
-from ringfence.files.arrays import frame_grid
-from ringfence.files.columns import Columns
-from ringfence.files.table import Table
+from ringfence.rows import Rows, as_matrix, as_numbers, as_table, entities_of, is_frame
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model, Scores
 from ringfence_core.sample import entity_hashes
 from ringfence_core.store.documents import Training
 from ringfence_core.store.models import ModelStore
-from ringfence_schemas.batch import Matrix, as_float32, mostly_missing
+from ringfence_schemas.batch import Matrix, mostly_missing
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
@@ -25,9 +21,6 @@ from ringfence_trainer import pipeline
 from ringfence_trainer.fitting import Options
 
 __all__ = ["Detector", "Scores", "fit", "load"]
-
-Rows = Any
-"""A matrix, a list of rows, or a pandas or polars frame, whose columns are matched by name."""
 
 
 class Detector:
@@ -74,7 +67,7 @@ class Detector:
             The arrays `score`, `p_value`, `anomaly`, `autoencoder` and `svdd`. A row that lacks
             over half of its values cannot be judged: its numbers are NaN, with a warning.
         """
-        matrix = _matrix(rows, self.model.layout)
+        matrix = as_matrix(rows, self.model.layout)
         scores = self.model.score(matrix)
         if (unreadable := mostly_missing(matrix)).any():
             message = f"{unreadable.sum():,} rows lack most of their values, and score as NaN"
@@ -91,7 +84,7 @@ class Detector:
         Args:
             rows: As for `score`.
         """
-        return self.model.embed(_matrix(rows, self.model.layout))
+        return self.model.embed(as_matrix(rows, self.model.layout))
 
     def reconstruct(self, rows: Rows) -> Matrix:
         """Return the values that the model expected for each row, in the rows' own units.
@@ -99,7 +92,7 @@ class Detector:
         Args:
             rows: As for `score`.
         """
-        return self.model.expected(_matrix(rows, self.model.layout))
+        return self.model.expected(as_matrix(rows, self.model.layout))
 
     def explain(self, rows: Rows) -> list[list[Reason]]:
         """Find the features that add most to each row's score.
@@ -110,7 +103,7 @@ class Detector:
         Returns:
             Up to five reasons for each row, with `feature`, `observed`, `expected` and `share`.
         """
-        return self.model.explain(_matrix(rows, self.model.layout))
+        return self.model.explain(as_matrix(rows, self.model.layout))
 
     def save(self, store: str | PathLike[str]) -> str:
         """Make this the store's current model, without the gate's checks. Workers then serve it.
@@ -164,16 +157,16 @@ def fit(
     """
     if feature_names is not None:
         layout = Layout.named(list(map(str, feature_names)))
-    elif _is_frame(rows):
-        layout = _table(rows).layout()
+    elif is_frame(rows):
+        layout = as_table(rows).layout()
     else:
-        rows = _numbers(rows)
+        rows = as_numbers(rows)
         layout = Layout(rows.shape[1])
     options = Options(preset, shape, seed, _checked(alert_rate), choose_device(device))
-    known = None if known_anomalies is None else _matrix(known_anomalies, layout)
-    matrix = _matrix(rows, layout)
-    if entities is None and _is_frame(rows):
-        entities = _table(rows).entities(layout.names)
+    known = None if known_anomalies is None else as_matrix(known_anomalies, layout)
+    matrix = as_matrix(rows, layout)
+    if entities is None:
+        entities = entities_of(rows, layout)
     if entities is not None and len(entities) != len(matrix):
         raise RingfenceError(f"{len(entities):,} entities were given for {len(matrix):,} rows")
     codes = None if entities is None else entity_hashes(entities)
@@ -216,38 +209,3 @@ def _checked(alert_rate: float) -> float:
     if not 0 < alert_rate < 1:
         raise RingfenceError(f"alert_rate is a share between 0 and 1, not {alert_rate}")
     return alert_rate
-
-
-def _is_frame(rows: Rows) -> bool:
-    return hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns")
-
-
-def _table(frame: Rows) -> Table:
-    return Table(frame_grid(frame), Columns(mark_row_numbers=True), warnings.warn)
-
-
-def _matrix(rows: Rows, layout: Layout) -> Matrix:
-    if _is_frame(rows):
-        return np.concatenate([_no_rows(layout), *_table(rows).matrices(layout)])
-    matrix = _numbers(rows)
-    if not matrix.size:
-        return _no_rows(layout)
-    if matrix.shape[1] != layout.width:
-        found = matrix.shape[1]
-        raise RingfenceError(f"the rows have {found} features and the model reads {layout.width}")
-    return matrix
-
-
-def _no_rows(layout: Layout) -> Matrix:
-    return np.empty((0, layout.width), np.float32)
-
-
-def _numbers(rows: Rows) -> Matrix:
-    """Convert rows to a matrix. A vector is one row, and images are flattened."""
-    try:
-        array = as_float32(rows)
-    except (TypeError, ValueError) as error:
-        raise RingfenceError(f"rows must be numbers, all of one width: {error}") from None
-    if array.ndim <= 2:
-        return array if array.ndim == 2 else array.reshape(1, -1)
-    return array.reshape(len(array), math.prod(array.shape[1:]))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ringfence import api
+from ringfence import api, triaging
 from ringfence.cli.arguments import build_parser
 from ringfence_schemas import producer as encoders
 from tests.harness import run, until
@@ -27,7 +27,7 @@ def commands(block):
     return [shlex.split(line)[1:] for line in lines if line.startswith("ringfence ")]
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "features.md", "messages.md"])
+@pytest.mark.parametrize("name", ["getting-started.md", "triage.md", "features.md", "messages.md"])
 def test_a_pages_examples_run(name):
     page = ROOT / "docs" / name
     assert blocks(page, "python")
@@ -38,7 +38,7 @@ def test_a_pages_examples_run(name):
         assert outcome.code == 0, outcome.err
 
 
-@pytest.mark.parametrize("module", [api, encoders], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", [api, encoders, triaging], ids=lambda module: module.__name__)
 def test_the_examples_in_docstrings_run(module):
     results = doctest.testmod(module)
     assert results.attempted and not results.failed

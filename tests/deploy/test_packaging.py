@@ -98,6 +98,7 @@ def test_the_wheel_holds_every_typed_package_and_the_demos_data(wheel):
     packages = {name.split("/")[0] for name in names if ".dist-info/" not in name}
     assert packages == {
         "ringfence",
+        "ringfence_cases",
         "ringfence_core",
         "ringfence_schemas",
         "ringfence_trainer",

@@ -1,0 +1,1 @@
+"""Ranks entities for an analyst: profiles, farms, and a queue that learns from verdicts."""

@@ -1,0 +1,30 @@
+"""Learns from both kinds of verdict which entities are bad."""
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+
+from ringfence_cases.profiles import Table
+from ringfence_core.detector.calibration import Vector
+from ringfence_schemas.batch import Mask
+
+TREES = 100
+# Most undecided entities are honest, so a sample of them stands in for more normal verdicts. More
+# of them, or more weight, gives fewer false alarms, but hides the farms that are not yet found.
+UNDECIDED_SAMPLE, UNDECIDED_WEIGHT = 2000, 0.01
+# Larger leaves carry a verdict to more of its neighbours, and draw rougher borders.
+LEAF_ENTITIES = 20
+# Each split picks the best of this share of the inputs. More follows the verdicts more closely.
+SPLIT_INPUTS = 0.4
+
+
+def learned_risk(inputs: Table, is_bad: Mask, is_normal: Mask, rng: np.random.Generator) -> Vector:
+    """From 0 to 1 for every entity. There must be at least one bad one."""
+    decided = is_bad | is_normal
+    undecided = rng.permutation(np.flatnonzero(~decided))[:UNDECIDED_SAMPLE]
+    chosen = np.concatenate([np.flatnonzero(decided), undecided])
+    leaf = min(LEAF_ENTITIES, len(chosen) // 50 + 1)
+    forest = ExtraTreesClassifier(
+        TREES, min_samples_leaf=leaf, max_features=SPLIT_INPUTS, random_state=rng.integers(2**31)
+    )
+    forest.fit(inputs[chosen], is_bad[chosen], np.where(decided[chosen], 1, UNDECIDED_WEIGHT))
+    return np.asarray(forest.predict_proba(inputs)[:, -1])
