@@ -4,7 +4,8 @@ import numpy as np
 import structlog
 
 from ringfence_core.detector.model import Model
-from ringfence_schemas.batch import Batch, Mask, Matrix
+from ringfence_core.reservoir import Column
+from ringfence_schemas.batch import Batch, Mask, has_missing
 from ringfence_schemas.messages import Identifier
 
 log = structlog.get_logger()
@@ -31,13 +32,13 @@ class EntityRounds:
         self._size = min(max(known // 4, MIN_ROUND), MAX_ROUND)
         self._small_size = min(SMALL_ROUND, max(known // 2, 1))
         self._entities: set[Identifier] = set()
-        self._parts: list[Matrix] = []
+        self._parts: list[list[Column]] = []
         self._events = 0
         self.last_round_events = 0
         """How many events passed while the last finished round was collected."""
 
-    def add(self, batch: Batch, replayed: Mask, *extra: np.ndarray) -> Matrix | None:
-        """Returns a finished round's rows: the features, then any `extra` columns."""
+    def add(self, batch: Batch, replayed: Mask, *columns: Column) -> list[Column] | None:
+        """`columns` have a row for each event. Returns their rows of a round, once it is full."""
         live = np.flatnonzero(~replayed)
         self._events += len(live)
         if self._events <= 0:
@@ -48,15 +49,15 @@ class EntityRounds:
                 self._entities.add(entity)
                 chosen.append(index)
         if chosen:
-            self._parts.append(np.column_stack([c[chosen] for c in (batch.features, *extra)]))
+            self._parts.append([column[chosen] for column in columns])
         needed = self._small_size if self._events >= ROUND_EVENTS else self._size
         if len(self._entities) < needed:
             return None
-        rows = np.concatenate(self._parts)
+        rows = [np.concatenate(p) if len(p) > 1 else p[0] for p in zip(*self._parts, strict=True)]
         self._entities, self._parts = set(), []
         self.last_round_events = self._events
         # A pause between rounds keeps their cost small.
-        self._events = -2 * len(rows)
+        self._events = -2 * len(rows[0])
         return rows
 
     def skip_pause(self) -> None:
@@ -74,9 +75,11 @@ class FeatureOutages:
     def observe(self, batch: Batch, replayed: Mask | None = None) -> Mask:
         """Return the features that this batch's events may lack without being unusual."""
         replayed = np.zeros(len(batch), bool) if replayed is None else replayed
-        if (rows := self._rounds.add(batch, replayed)) is not None:
+        if finished := self._rounds.add(batch, replayed, batch.features):
+            (rows,) = finished
             usually_sent = self._model.profile.missing < 0.1
-            excused = usually_sent & (np.isnan(rows).mean(axis=0) > OUTAGE_SHARE)
+            lacking = np.isnan(rows).mean(axis=0) if has_missing(rows) else 0
+            excused = usually_sent & (lacking > OUTAGE_SHARE)
             if (excused & ~self.excused).any():
                 features = self._model.layout.select(excused)[:MAX_LOGGED_FEATURES]
                 log.warning("most entities have stopped sending", features=features)

@@ -57,7 +57,10 @@ class Profile:
         """The features that varied between events in training, and have one value in these rows."""
         below, at_or_below = np.split(self.shares[:-1], 2)
         varied = (at_or_below - below).max(axis=0) + self.missing < USUAL_VALUE_SHARE
-        return np.asarray(varied & ~self.clocks & (np.fmax.reduce(rows) == np.fmin.reduce(rows)))
+        # A few rows rule nearly every feature out, which matters for wide ones.
+        stuck = varied & ~self.clocks & ~(np.fmax.reduce(rows[:20]) > np.fmin.reduce(rows[:20]))
+        stuck[stuck] = np.fmax.reduce(rows[:, stuck]) == np.fmin.reduce(rows[:, stuck])
+        return np.asarray(stuck)
 
 
 def has_few_values(rows: Matrix) -> Mask:

@@ -7,6 +7,7 @@ players, as at night. Drift needs both: many entities are unusual, and the other
 import numpy as np
 import structlog
 
+from ringfence_core.detector.calibration import Vector
 from ringfence_core.detector.model import Model
 from ringfence_core.population import MAX_LOGGED_FEATURES, EntityRounds
 from ringfence_core.scoring import Scored
@@ -46,14 +47,14 @@ class DriftMonitor:
         self._burst_events = 0
 
     def observe(self, scored: Scored) -> None:
-        p_values = scored.scores.p_value.astype(np.float32)
-        rows = self._rounds.add(scored.batch, scored.replayed, p_values)
-        if rows is not None and len(rows) >= MIN_ENTITIES:
-            self._judge(rows[:, :-1], rows[:, -1])
+        batch = scored.batch
+        finished = self._rounds.add(batch, scored.replayed, batch.features, scored.scores.p_value)
+        if finished and len(finished[0]) >= MIN_ENTITIES:
+            self._judge(*finished)
             if self.drifting or self._burst_events:
                 self._rounds.skip_pause()
 
-    def _judge(self, rows: Matrix, p_values: Matrix) -> None:
+    def _judge(self, rows: Matrix, p_values: Vector) -> None:
         model, was_drifting = self._model, self.drifting
         self.drifting = self._is_wrong(rows, p_values < UNUSUAL_P_VALUE)
         changed = model.profile.stuck(rows)
