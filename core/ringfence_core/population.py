@@ -17,6 +17,9 @@ MIN_ROUND, MAX_ROUND = 300, 1000
 # After `ROUND_EVENTS` events, a round needs at most `SMALL_ROUND` entities. Lower values check a
 # small stream sooner, on less evidence.
 ROUND_EVENTS, SMALL_ROUND = 4000, 50
+# A round costs more on wide rows, so the pause after it is at least this many events a feature. A
+# shorter pause notices a change sooner, and costs throughput.
+PAUSE_PER_FEATURE = 32
 # A feature is out if this share of a round lacks it. A lower share ends the alerts of a partial
 # outage sooner, and lets a smaller burst of bots hide.
 OUTAGE_SHARE = 0.8
@@ -57,7 +60,7 @@ class EntityRounds:
         self._entities, self._parts = set(), []
         self.last_round_events = self._events
         # A pause between rounds keeps their cost small.
-        self._events = -2 * len(rows[0])
+        self._events = -max(2 * len(rows[0]), PAUSE_PER_FEATURE * batch.features.shape[1])
         return rows
 
     def skip_pause(self) -> None:
