@@ -65,6 +65,15 @@ def test_a_loop_that_hangs_fails_its_probe_and_then_exits(one_stream, tmp_path, 
     assert "has not turned" in worker.logged("giving up")[0]["cause"]
 
 
+@pytest.mark.parametrize("client", ["confluent", "kafka-python"])
+def test_a_broker_that_goes_before_the_first_metadata_is_an_error(tmp_path, client):
+    with embedded_broker() as address:
+        stream = Stream(Broker(address, why_embedded="it has to vanish"), tmp_path, client)
+        consumer = stream.client.consumer("unknown")
+    with closing(consumer), pytest.raises(KafkaError, match="could not find the offsets"):
+        consumer.bounds()
+
+
 def test_a_broker_that_never_returns_ends_the_worker_with_the_cause(tmp_path, detector):
     detector.save(tmp_path / "models")
     with ExitStack() as streams:

@@ -1,13 +1,16 @@
-"""Puts a time limit on a blocking call. Both clients' transaction calls can block for ever."""
+"""Puts a time limit on a blocking call. Some calls of both clients can block for ever."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
-def call_with_timeout(seconds: float, call: Callable[[], object]) -> None:
+def call_with_timeout(seconds: float, call: Callable[[], Result]) -> Result:
     """Run `call` on a daemon thread. After `seconds`, abandon it and raise `TimeoutError`."""
-    outcome = Future[object]()
+    outcome = Future[Result]()
 
     def run() -> None:
         try:
@@ -16,4 +19,4 @@ def call_with_timeout(seconds: float, call: Callable[[], object]) -> None:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    outcome.result(seconds)
+    return outcome.result(seconds)

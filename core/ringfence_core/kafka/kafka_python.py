@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, closing, suppress
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -218,7 +219,9 @@ class KafkaPythonConsumer:
             self._consumer.close(autocommit=False, timeout_ms=REQUEST_MS)
 
     def _all_places(self) -> list[TopicPartition]:
-        partitions = self._consumer.partitions_for_topic(self._topic)
+        # If the broker goes before the first metadata has come, this call waits for ever.
+        look_up = partial(self._consumer.partitions_for_topic, self._topic)
+        partitions = call_with_timeout(REQUEST_SECONDS, look_up)
         if not partitions:
             raise errors.UnknownTopicOrPartitionError
         return self._places(partitions)
