@@ -6,12 +6,13 @@ from itertools import cycle, islice
 import numpy as np
 
 from ringfence_cases.farms import Farm, find_groups, is_crowded
-from ringfence_cases.learner import learned_risk
 from ringfence_cases.neighbours import NEIGHBOURS, Neighbours
-from ringfence_cases.profiles import Profiles, Table, ranked
+from ringfence_cases.profiles import Profiles, ranked
 from ringfence_cases.unusualness import unusualness
 from ringfence_core.detector.calibration import Vector
+from ringfence_core.learner import learned_risk
 from ringfence_core.sample import Integers
+from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
@@ -104,7 +105,7 @@ class Queue:
         score = np.maximum(self._unusualness, is_crowded(self._neighbours) * as_farm)
         return np.asarray(score / score.max())
 
-    def _learner_inputs(self) -> Table:
+    def _learner_inputs(self) -> Matrix:
         profiles, neighbours = self._profiles, self._neighbours
         crowding = [np.log(neighbours.crowding(nth)) for nth in (1, 5, NEIGHBOURS)]
         scores = ranked(profiles.mean_scores[:, None])

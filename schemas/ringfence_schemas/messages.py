@@ -123,7 +123,7 @@ class Alert(Result, kw_only=True):
     """The missing features that did not count against it, because most entities lacked them."""
 
 
-Label = Literal["anomalous", "normal", "incident"]
+Label = Literal["anomalous", "normal", "undecided", "incident"]
 
 
 class Verdict(Struct, omit_defaults=True):
@@ -135,11 +135,18 @@ class Verdict(Struct, omit_defaults=True):
     period: tuple[Timestamp, Timestamp] | None = None
     ts: Timestamp | None = None
     examples: list[FeatureArray | FeatureMap] = []
+    author: Text | None = None
+    note: Text | None = None
+    farm: Text | None = None
+    """The farm, if this is one member's part of a verdict on a farm."""
+    chance: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """If the entity was an exploring pick, the probability with which it was drawn."""
 
     def __post_init__(self) -> None:
         # msgspec checks lengths only when it decodes, and a stored verdict must decode again.
-        if len(str(self.entity)) > MAX_TEXT_LENGTH or len(self.alert_id or "") > MAX_TEXT_LENGTH:
-            raise ValueError(f"an entity or an id is over {MAX_TEXT_LENGTH:,} characters long")
+        for field in ("entity", "alert_id", "author", "note", "farm"):
+            if len(str(getattr(self, field))) > MAX_TEXT_LENGTH:
+                raise ValueError(f"the {field} is over {MAX_TEXT_LENGTH:,} characters long")
         if self.period and self.label == "anomalous":
             raise ValueError("a period is an `incident`, or `normal`")
         if self.label == "incident" and not self.period:

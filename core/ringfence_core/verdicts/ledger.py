@@ -53,7 +53,7 @@ class VerdictLedger:
         return [v for subject, v in self._verdicts.items() if v != self._stored.get(subject)]
 
     def lacking_examples(self) -> list[Verdict]:
-        return [v for v in self if not v.period and not v.examples]
+        return [v for v in self if not (v.period or v.examples or v.label == "undecided")]
 
     def attach_examples_from_alerts(self, alerts: Iterable[Alert]) -> None:
         """Take examples from alerts, which best show what an entity was judged for."""
@@ -91,6 +91,12 @@ class VerdictLedger:
             Record(0, 0, 0, None, encode_event(e), None) for e in examples[-MAX_EXAMPLE_ROWS:]
         )
         return Decoder().decode(Records.of("verdicts", records), layout).features
+
+    def on_entities(self) -> dict[str, Verdict]:
+        """The verdict in force on each decided entity. A ban outweighs a cleared alert."""
+        oldest_first = sorted(self._standing("normal"), key=_precedence)
+        oldest_first += sorted(self._standing("anomalous"), key=_precedence)
+        return {str(v.entity): v for v in oldest_first if v.entity is not None and not v.period}
 
     def exclusions(self) -> "Exclusions":
         entities = {str(v.entity) for v in self._standing("anomalous") if v.entity is not None}

@@ -3,9 +3,8 @@
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
-from ringfence_cases.profiles import Table
 from ringfence_core.detector.calibration import Vector
-from ringfence_schemas.batch import Mask
+from ringfence_schemas.batch import Mask, Matrix
 
 TREES = 100
 # Most undecided entities are honest, so a sample of them stands in for more normal verdicts. More
@@ -17,7 +16,7 @@ LEAF_ENTITIES = 20
 SPLIT_INPUTS = 0.4
 
 
-def learned_risk(inputs: Table, is_bad: Mask, is_normal: Mask, rng: np.random.Generator) -> Vector:
+def learned_risk(inputs: Matrix, is_bad: Mask, is_normal: Mask, rng: np.random.Generator) -> Vector:
     """From 0 to 1 for every entity. There must be at least one bad one."""
     decided = is_bad | is_normal
     undecided = rng.permutation(np.flatnonzero(~decided))[:UNDECIDED_SAMPLE]
