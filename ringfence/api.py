@@ -6,7 +6,7 @@ from os import PathLike
 
 import numpy as np
 
-from ringfence.rows import Rows, as_matrix, as_numbers, as_table, entities_of, is_frame
+from ringfence.rows import Rows, as_matrix, entities_of, layout_of
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model, Scores
@@ -155,13 +155,7 @@ def fit(
         >>> detector.score([[3, 400], [23, 90_000]]).anomaly.tolist()
         [False, True]
     """
-    if feature_names is not None:
-        layout = Layout.named(list(map(str, feature_names)))
-    elif is_frame(rows):
-        layout = as_table(rows).layout()
-    else:
-        rows = as_numbers(rows)
-        layout = Layout(rows.shape[1])
+    layout = layout_of(rows) if feature_names is None else Layout.named([*map(str, feature_names)])
     options = Options(preset, shape, seed, _checked(alert_rate), choose_device(device))
     known = None if known_anomalies is None else as_matrix(known_anomalies, layout)
     matrix = as_matrix(rows, layout)

@@ -1,10 +1,12 @@
 """Formats alerts and tables for people to read."""
 
+import json
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
-from ringfence_schemas.messages import Alert, Feature, Reason
-from ringfence_schemas.text import printable
+import msgspec
+
+from ringfence_schemas.messages import Alert, Reason
+from ringfence_schemas.text import feature_name, format_number, format_time, printable
 
 # More reasons explain an alert better, but fit fewer alerts on a screen.
 SHOWN_REASONS = 3
@@ -36,20 +38,14 @@ def describe_reason(reason: Reason) -> str:
     return f"{feature_name(reason.feature)} is {observed}, {expected} ({reason.share:.0%})"
 
 
-def feature_name(feature: Feature) -> str:
-    return f"feature {feature}" if isinstance(feature, int) else printable(feature)
-
-
-def format_number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def format_time(ts: int) -> str:
-    return f"{datetime.fromtimestamp(ts // 1000, UTC):%Y-%m-%d %H:%M:%S}Z"
-
-
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def write_lines(messages: Iterable[object]) -> None:
+    """Print JSON Lines. The json module escapes all terminal control characters."""
+    for message in messages:
+        print(json.dumps(msgspec.to_builtins(message)), flush=True)

@@ -18,6 +18,15 @@ Rows = Any
 """A matrix, a list of rows, or a pandas or polars frame, whose columns are matched by name."""
 
 
+def layout_of(rows: Rows) -> Layout:
+    return as_table(rows).layout() if is_frame(rows) else Layout(as_numbers(rows).shape[1])
+
+
+def times_of(rows: Rows, layout: Layout) -> list[int] | None:
+    """Each row's time in epoch milliseconds, if the rows are a frame with a time column."""
+    return as_table(rows).times(layout.names) if is_frame(rows) else None
+
+
 def entities_of(rows: Rows, layout: Layout) -> list[Identifier] | None:
     """Each row's entity, if the rows are a frame with a column that names them."""
     if is_frame(rows) and (table := as_table(rows)).names_entities():

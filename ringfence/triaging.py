@@ -1,22 +1,36 @@
-"""The Python API's queue of entities, which needs no broker and no database."""
+"""Builds a queue of entities from rows or a file, with no broker and no database."""
 
-from collections.abc import Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ringfence.api import fit
 from ringfence.files.cells import CellError
 from ringfence.files.times import TimeReader
-from ringfence.rows import Rows, as_matrix, entities_of
+from ringfence.rows import Rows, as_matrix, entities_of, layout_of, times_of
 from ringfence_cases.profiles import Profiles
 from ringfence_cases.queue import Queue
-from ringfence_core.sample import Integers
+from ringfence_core.detector.devices import choose_device
+from ringfence_core.sample import Integers, Sample, entity_hashes
+from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
+from ringfence_trainer import pipeline
+from ringfence_trainer.fitting import Options
+from ringfence_trainer.sampling import Sampler
 
-MIN_ENTITIES = 20
+# Rows are summed up in chunks of this many values. Larger ones are faster, and take more memory.
+CHUNK_VALUES = 2**22
+
+
+class Events(NamedTuple):
+    rows: Matrix
+    entities: Sequence[Identifier]
+    times: Integers
 
 
 def triage(
@@ -31,8 +45,8 @@ def triage(
         rows: The events, as for `fit`. They may hold bots, and need no labels.
         entities: The account behind each row. By default a frame's entity column, or else the
             row's number.
-        times: Each row's time, in epoch milliseconds or as datetimes. An entity's recent events
-            count more than its old ones.
+        times: Each row's time, in epoch milliseconds or as datetimes. By default a frame's time
+            column. An entity's recent events count more than its old ones.
         seed: On one machine, the same rows, verdicts and seed give the same queue.
 
     Raises:
@@ -48,25 +62,46 @@ def triage(
         >>> 7 in queue.next(20)
         False
     """
-    model = fit(rows, seed=seed, entities=entities, alert_rate=0.5).model
-    matrix = as_matrix(rows, model.layout)
-    names = (
-        entities_of(rows, model.layout) if entities is None else np.array(entities, object).tolist()
+    layout = layout_of(rows)
+    matrix = as_matrix(rows, layout)
+    if entities is None:
+        entities = entities_of(rows, layout) or range(len(matrix))
+    if times is None:
+        times = times_of(rows, layout)
+    names, epochs = np.array(entities, object).tolist(), _epochs(times, len(matrix))
+    for what, given in (("entities", names), ("times", epochs)):
+        if len(given) != len(matrix):
+            raise RingfenceError(f"{len(given):,} {what} were given for {len(matrix):,} rows")
+    step = CHUNK_VALUES // layout.width
+    chunks = [slice(start, start + step) for start in range(0, len(matrix), step)]
+    options = Options(seed=seed, device=choose_device("auto"))
+    return queue_of(
+        lambda: (Events(matrix[c], names[c], epochs[c]) for c in chunks), layout, options
     )
-    scores = model.score(matrix).score
-    profiles = Profiles.of(matrix, names or range(len(matrix)), _epochs(times, len(matrix)), scores)
-    if len(profiles) < MIN_ENTITIES:
-        raise RingfenceError(
-            f"{len(profiles)} entities are too few to rank: {MIN_ENTITIES} are needed"
-        )
-    return Queue(profiles, model.layout, seed)
+
+
+def queue_of(read: Callable[[], Iterator[Events]], layout: Layout, options: Options) -> Queue:
+    """Read the events twice: to fit a detector, and to score them and sum up each entity."""
+    sampler = Sampler(layout.width, options.seed)
+    for events in read():
+        sampler.add(Sample.of_rows(events.rows, entity_hashes(events.entities)))
+    sample = sampler.sample()
+    # No threshold is used here, so a small population needs no warning about it.
+    unbounded = replace(options, alert_rate=0.5)
+    model = pipeline.fit(sample.features, layout, unbounded, entities=sample.entities)
+    model.alert_rate = options.alert_rate
+    # An event that is dated in the future would make all of its entity's other events fade.
+    now = int(1000 * time.time())
+    parts = (
+        Profiles.of(layout, rows, entities, times.clip(max=now), model.score(rows).score)
+        for rows, entities, times in read()
+    )
+    return Queue(Profiles.merge(parts, layout), model, options.seed)
 
 
 def _epochs(times: Sequence[Any] | None, count: int) -> Integers:
     if times is None:
         return np.zeros(count, np.int64)
-    if len(times) != count:
-        raise RingfenceError(f"{len(times):,} times were given for {count:,} rows")
     try:
         return np.array(TimeReader().read(pa.array(times)), np.int64)
     except (CellError, pa.ArrowException) as error:

@@ -5,14 +5,21 @@ from typing import Self
 
 import numpy as np
 import torch
-from sklearn.neighbors import NearestNeighbors
+from numpy.typing import NDArray
+from sklearn.cluster import MiniBatchKMeans
+from torch import Tensor
 
-from ringfence_cases.profiles import Table
 from ringfence_core.detector.calibration import Vector
 from ringfence_core.sample import Integers
+from ringfence_schemas.batch import Matrix
 
 # More neighbours spread a batch more widely and see larger farms, and take more memory.
 NEIGHBOURS = 30
+# Each entity is compared with this many others, from the cells nearest to its own, so the search
+# is exact up to this population. More find truer neighbours in a larger one, more slowly.
+CANDIDATES = 32_000
+# Smaller cells fit the candidates more closely to each entity, and take longer to make.
+CELL_ENTITIES = 1000
 # The reach is measured to a sample of this many entities. More are steadier, and slower.
 LANDMARKS = 1000
 # Crowding compares the reach with the distance to this neighbour. A nearer one finds smaller farms,
@@ -24,23 +31,57 @@ MIN_DISTANCE = 0.2
 
 @dataclass(frozen=True)
 class Neighbours:
-    indexes: Integers
+    indexes: NDArray[np.int32]
     """For each entity, the nearest other entities, nearest first."""
-    distances: Table
+    distances: Matrix
     reach: Vector
     """The distance that takes in a tenth of all entities. A farm cannot make its own small."""
 
     @classmethod
-    def of(cls, points: Table, seed: int) -> Self:
-        search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(points) - 1), algorithm="brute")
-        distances, indexes = search.fit(points).kneighbors()
+    def of(cls, points: Matrix, seed: int) -> Self:
+        tensor = torch.from_numpy(points)
         chosen = np.random.default_rng(seed).permutation(len(points))[:LANDMARKS]
-        tensor, tenth = torch.from_numpy(points), max(len(chosen) // 10, 2)
-        parts = (torch.cdist(part, tensor[chosen]) for part in torch.split(tensor, 4096))
-        reach = torch.cat([part.kthvalue(tenth).values for part in parts])
-        return cls(indexes, distances, reach.numpy())
+        landmarks, tenth = tensor[chosen], max(len(chosen) // 10, 2)
+        reach = np.empty(len(points))
+        for start in range(0, len(points), CELL_ENTITIES):
+            part = slice(start, start + CELL_ENTITIES)
+            reach[part] = np.partition(torch.cdist(tensor[part], landmarks), tenth - 1)[
+                :, tenth - 1
+            ]
+        return cls(*_nearest(tensor, _cells(points, seed)), reach)
 
     def crowding(self, neighbour: int = CROWD_NEIGHBOUR) -> Vector:
         """High where entities are much closer to a few others than to the population."""
         distance = self.distances[:, min(neighbour, self.distances.shape[1]) - 1]
         return np.asarray((self.reach + MIN_DISTANCE) / (distance + MIN_DISTANCE))
+
+
+def _cells(points: Matrix, seed: int) -> list[Integers]:
+    """Divide the entities into small groups of nearby ones."""
+    labels = np.zeros(len(points), np.int64)
+    if len(points) > CANDIDATES:
+        k_means = MiniBatchKMeans(len(points) // CELL_ENTITIES, n_init=1, random_state=seed)
+        labels = k_means.fit(points[:: 1 + len(points) // 100_000]).predict(points)
+    clusters = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    # Identical accounts all fall in one cluster, however many they are.
+    cells = (np.array_split(each, 1 + len(each) // CELL_ENTITIES) for each in clusters)
+    return [cell for parts in cells for cell in parts if len(cell)]
+
+
+def _nearest(points: Tensor, cells: list[Integers]) -> tuple[NDArray[np.int32], Matrix]:
+    count, sizes = min(NEIGHBOURS, len(points) - 1), np.array(list(map(len, cells)))
+    indexes = np.empty((len(points), count), np.int32)
+    squares = np.empty(indexes.shape, np.float32)
+    centres = torch.stack([points[cell].mean(dim=0) for cell in cells])
+    lengths = points.square().sum(dim=1)
+    for number, gaps in enumerate(torch.cdist(centres, centres).fill_diagonal_(-1).numpy()):
+        order = np.argsort(gaps, kind="stable")
+        nearby = order[np.cumsum(sizes[order]) - sizes[order] < CANDIDATES]
+        own, candidates = cells[number], np.concatenate([cells[each] for each in nearby])
+        # This is the squared distance less the entity's own length, which changes no ranking.
+        # Its own cell comes first, so the diagonal holds its distance to itself.
+        distances = torch.addmm(lengths[candidates], points[own], points[candidates].T, alpha=-2)
+        nearest = distances.fill_diagonal_(torch.inf).topk(count, largest=False)
+        indexes[own] = candidates[nearest.indices.numpy()]
+        squares[own] = nearest.values + lengths[own, None]
+    return indexes, np.sqrt(squares.clip(min=0, out=squares), out=squares)

@@ -1,66 +1,133 @@
 """Sums up each entity's events, so that everything after this costs by the entity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ringfence_cases.moments import Moments
 from ringfence_core.detector.calibration import Vector
 from ringfence_core.sample import Integers
 from ringfence_schemas.batch import Matrix
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
 
-Table = NDArray[np.float64]
-
+DAY_MS = 86_400_000
 # An event counts half as much as one that the same entity sent this much later. A shorter time
 # follows a change of habits sooner, on fewer events.
-HALF_LIFE_MS = 30 * 86_400_000
+HALF_LIFE_MS = 30 * DAY_MS
+# The same for an entity's recent behaviour, which is compared with its past.
+RECENT_HALF_LIFE_MS = DAY_MS
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """Each array has a row for each entity, in the order in which they first appeared."""
+    """A row for each entity. The moments have a column for each feature, and then the score's."""
 
+    layout: Layout
     entities: list[Identifier]
     events: Integers
-    means: Table
-    """NaN where the entity never sent the feature."""
-    deviations: Table
-    mean_scores: Vector
+    last_times: Integers
+    overall: Moments
+    recent: Moments
 
     @classmethod
     def of(
-        cls, rows: Matrix, entities: Sequence[Identifier], times: Integers, scores: Vector
-    ) -> Self:
-        numbers: dict[Identifier, int] = {}
-        owners = np.array([numbers.setdefault(entity, len(numbers)) for entity in entities])
-        last_times = np.full(len(numbers), times.min())
-        np.maximum.at(last_times, owners, times)
-        weights = 0.5 ** ((last_times[owners] - times) / HALF_LIFE_MS)
+        cls,
+        layout: Layout,
+        rows: Matrix,
+        entities: Sequence[Identifier],
+        times: Integers,
+        scores: Vector,
+    ) -> "Profiles":
+        values = Moments.of_values(np.column_stack([rows, scores.astype(np.float32)]))
+        return cls(layout, list(entities), np.ones_like(times), times, values, values)._pooled()
 
-        def mean(column: NDArray[np.floating]) -> Vector:
-            known = np.isfinite(column)
-            totals = np.bincount(owners, weights * np.where(known, column, 0))
-            with np.errstate(invalid="ignore"):
-                return np.asarray(totals / np.bincount(owners, weights * known))
+    @classmethod
+    def empty(cls, layout: Layout) -> "Profiles":
+        rows = np.empty((0, layout.width), np.float32)
+        return cls.of(layout, rows, [], np.empty(0, np.int64), np.empty(0))
 
-        means = np.column_stack([mean(column) for column in rows.T])
-        variances = [mean((rows[:, n] - means[owners, n]) ** 2) for n in range(rows.shape[1])]
-        deviations = np.sqrt(np.column_stack(variances))
-        return cls(list(numbers), np.bincount(owners), means, deviations, mean(scores))
+    @classmethod
+    def stack(cls, parts: Sequence["Profiles"]) -> Self:
+        """Put together parts that have one layout and no entity in common."""
+        return cls(
+            parts[0].layout,
+            [entity for part in parts for entity in part.entities],
+            np.concatenate([part.events for part in parts]),
+            np.concatenate([part.last_times for part in parts]),
+            Moments.stack([part.overall for part in parts]),
+            Moments.stack([part.recent for part in parts]),
+        )
+
+    @classmethod
+    def merge(cls, parts: Iterable["Profiles"], layout: Layout) -> "Profiles":
+        """Add up parts that have one layout. Their order changes nothing but the rows' order."""
+        held: list[Profiles] = []
+
+        def pool() -> None:
+            # The parts are let go first, or there would be three copies at once.
+            held[:] = [cls.stack(held)]
+            held[0] = held[0]._pooled()
+
+        for part in parts:
+            held.append(part)
+            # Pooling whenever the rows have doubled keeps both time and memory linear.
+            if sum(map(len, held)) > 2 * len(held[0]):
+                pool()
+        if len(held) > 1:
+            pool()
+        return held[0] if held else cls.empty(layout)
 
     def __len__(self) -> int:
         return len(self.entities)
 
+    @property
+    def means(self) -> Matrix:
+        """NaN where the entity never sent the feature."""
+        return self.overall.mean[:, :-1]
 
-def ranked(table: Table) -> Table:
-    """Replace each column by its ranks, with mean 0 and variance 1. NaN takes the middle rank."""
-    columns = []
-    for column in table.T:
-        ordered = np.sort(column[~np.isnan(column)])
-        twice = np.searchsorted(ordered, column) + np.searchsorted(ordered, column, side="right")
-        ranks = np.where(np.isnan(column), len(ordered), twice)
-        columns.append((ranks - ranks.mean()) / (ranks.std() or 1))
-    return np.column_stack(columns)
+    def take(self, rows: Sequence[int]) -> "Profiles":
+        entities = [self.entities[row] for row in rows]
+        numbers = self.events[rows], self.last_times[rows]
+        return Profiles(self.layout, entities, *numbers, self.overall[rows], self.recent[rows])
+
+    def in_layout(self, layout: Layout) -> "Profiles":
+        """Keep what is known of the features that are also in another layout."""
+        if layout == self.layout:
+            return self
+        if layout.names and self.layout.names:
+            known = {name: place for place, name in enumerate(self.layout.names)}
+            places = [known.get(name, -1) for name in layout.names]
+        else:
+            places = [n if layout.width == self.layout.width else -1 for n in range(layout.width)]
+        columns = np.array([*places, self.layout.width])
+
+        def rearranged(moments: Moments) -> Moments:
+            weight, mean, variance = moments[:, columns].arrays
+            weight[:, columns < 0], mean[:, columns < 0], variance[:, columns < 0] = (
+                0,
+                np.nan,
+                np.nan,
+            )
+            return Moments(weight, mean, variance)
+
+        moments = rearranged(self.overall), rearranged(self.recent)
+        return Profiles(layout, self.entities, self.events, self.last_times, *moments)
+
+    def _pooled(self) -> "Profiles":
+        """Pool the rows of each entity."""
+        numbers: dict[Identifier, int] = {}
+        owners = np.array([numbers.setdefault(each, len(numbers)) for each in self.entities], int)
+        last_times = np.full(len(numbers), np.iinfo(np.int64).min)
+        np.maximum.at(last_times, owners, self.last_times)
+        ages = last_times[owners] - self.last_times
+        return Profiles(
+            self.layout,
+            list(numbers),
+            np.bincount(owners, self.events).astype(np.int64),
+            last_times,
+            self.overall.pooled(owners, 0.5 ** (ages / HALF_LIFE_MS)),
+            self.recent.pooled(owners, 0.5 ** (ages / RECENT_HALF_LIFE_MS)),
+        )

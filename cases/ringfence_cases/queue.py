@@ -1,61 +1,90 @@
 """The queue of entities that an analyst should look at."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import cycle, islice
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from itertools import islice
 
 import numpy as np
 
-from ringfence_cases.farms import Farm, find_groups, is_crowded
-from ringfence_cases.neighbours import NEIGHBOURS, Neighbours
-from ringfence_cases.profiles import Profiles, ranked
-from ringfence_cases.unusualness import unusualness
+from ringfence_cases.picks import Pick, picks
+from ringfence_cases.profiles import Profiles
+from ringfence_cases.ranks import tail_scores
+from ringfence_cases.reasons import STRONG, Reasons
+from ringfence_cases.signals import Signals
 from ringfence_core.detector.calibration import Vector
+from ringfence_core.detector.model import Model
 from ringfence_core.learner import learned_risk
-from ringfence_core.sample import Integers
-from ringfence_schemas.batch import Matrix
+from ringfence_core.resemblance import resembles
+from ringfence_core.verdicts.ledger import example_rows
 from ringfence_schemas.errors import RingfenceError
-from ringfence_schemas.layout import Layout
-from ringfence_schemas.messages import Identifier
+from ringfence_schemas.messages import Case, Farm, Identifier, Verdict
 
-VERDICTS = ("anomalous", "normal", "undecided")
-# One pick in this many explores. More exploring finds more kinds of bot, and fewer bots today.
-EXPLORE_EVERY = 4
-# So many picks in a row are kept apart, so that one farm does not fill a batch.
-SPREAD_PICKS = 15
-# An entity gives way only to one that has at least this share of its risk.
-SPREAD_RISK = 0.6
-# Before any verdict, a farm's member ranks like an entity of this unusualness. It is high, because
-# lone outliers also have turns of their own.
-FARM_UNUSUALNESS = 4
+UNDECIDED, NORMAL, ANOMALOUS = range(3)
+LABELS = {"anomalous": ANOMALOUS, "normal": NORMAL, "undecided": UNDECIDED}
+MIN_ENTITIES = 20
 # The weight that the ranking before any verdict keeps. It mostly breaks the learner's ties.
 PRIOR_WEIGHT = 0.005
-SHARED_FEATURES = 3
+# Before any bad entity is known, a cleared member of a farm counts as so many cleared neighbours
+# for the other members. More sends honest look-alikes further down, and mixed farms too.
+CLEARED_MEMBER = 3
+# This share of the budget for cases goes to the ranking before any verdict, so that a new kind of
+# bot opens cases too.
+PRIOR_BUDGET = 0.2
+
+
+class TooFewEntitiesError(RingfenceError):
+    def __init__(self, count: int) -> None:
+        super().__init__(f"{count} entities are too few to rank: {MIN_ENTITIES} are needed")
 
 
 class Queue:
     """Ranks entities by risk, and learns from each verdict. `ringfence.triage` makes one."""
 
-    def __init__(self, profiles: Profiles, layout: Layout, seed: int = 0) -> None:
-        self._profiles, self._layout, self._seed = profiles, layout, seed
-        self._numbers = {entity: number for number, entity in enumerate(profiles.entities)}
-        self._points = ranked(profiles.means)
-        self._neighbours = Neighbours.of(self._points, seed)
-        self._unusualness = unusualness(profiles, self._neighbours, seed)
-        self._prior = self._risk_before_verdicts()
-        self._inputs = self._learner_inputs()
-        self._verdicts = np.full(len(profiles), "undecided")
-        self._risk = self._prior
+    def __init__(
+        self,
+        profiles: Profiles,
+        model: Model,
+        seed: int = 0,
+        earlier_farms: Mapping[str, str] | None = None,
+    ) -> None:
+        if len(profiles) < MIN_ENTITIES:
+            raise TooFewEntitiesError(len(profiles))
+        self.profiles, self.model, self._seed = profiles, model, seed
+        self.signals = Signals(profiles, seed, earlier_farms or {})
+        self._reasons = Reasons(self.signals, model)
+        self._numbers = {str(entity): number for number, entity in enumerate(profiles.entities)}
+        self._verdicts = np.full(len(profiles), UNDECIDED)
+        self._waiting = np.ones(len(profiles), bool)
+        self._risk = self.signals.prior
+
+    def __contains__(self, entity: Identifier) -> bool:
+        return str(entity) in self._numbers
 
     def next(self, count: int = 20) -> list[Identifier]:
         """Return undecided entities in the order to look at them. Asking changes nothing.
 
-        Every fourth one is not the riskiest. It is a lone outlier until the first bad entity is
-        confirmed, and from then on it is drawn at random, in proportion to risk.
+        Three in four are the riskiest. The others explore, or come from where no verdict is yet.
 
         Args:
             count: How many to return, at most.
         """
-        return [self._profiles.entities[number] for number in islice(self._picks(), count)]
+        return [self.profiles.entities[pick.number] for pick in self._picks(count)]
+
+    def cases(self, count: int = 20) -> list[Case]:
+        """Like `next`, but with each entity's `risk`, `reason`, `farm` and number of `events`.
+
+        Args:
+            count: How many to return, at most.
+        """
+        return self._cases(self._picks(count))
+
+    def explain(self, entities: Iterable[Identifier]) -> list[Case]:
+        """Like `cases`, for entities of your choice.
+
+        Args:
+            entities: Any entities of the rows.
+        """
+        return self._cases(list(map(Pick, self.numbers_of(entities))))
 
     def decide(self, verdicts: Mapping[Identifier, str]) -> None:
         """Give verdicts, and rank the other entities again.
@@ -63,17 +92,29 @@ class Queue:
         Args:
             verdicts: For each entity "anomalous", "normal", or "undecided" to take a verdict back.
         """
-        if unknown := set(verdicts.values()) - set(VERDICTS):
-            raise RingfenceError(f"{unknown.pop()!r} is not one of {', '.join(VERDICTS)}")
-        self._verdicts[self._numbers_of(verdicts)] = list(verdicts.values())
-        is_bad, is_normal = self._verdicts == "anomalous", self._verdicts == "normal"
-        if is_bad.any():
-            learned = learned_risk(self._inputs, is_bad, is_normal, self._rng())
-            self._risk = (learned + PRIOR_WEIGHT * self._prior) / (1 + PRIOR_WEIGHT)
-        else:
-            # The neighbours of a cleared entity are probably honest look-alikes.
-            cleared_neighbours = is_normal[self._neighbours.indexes].sum(axis=1)
-            self._risk = self._prior / (1 + cleared_neighbours)
+        if unknown := set(verdicts.values()) - set(LABELS):
+            raise RingfenceError(f"{unknown.pop()!r} is not one of {', '.join(LABELS)}")
+        numbers = self.numbers_of(verdicts)
+        self._verdicts[numbers] = [LABELS[label] for label in verdicts.values()]
+        self._waiting[numbers] = self._verdicts[numbers] == UNDECIDED
+        self._learn()
+
+    def with_verdicts(self, verdicts: Mapping[str, Verdict], cleared_since: int) -> "Queue":
+        """A copy that has these verdicts alone. Those on entities that are not here are ignored.
+
+        An entity that was cleared before `cleared_since` waits again, but its verdict still
+        teaches. One that has relapsed is undecided.
+        """
+        labels, waiting = np.full_like(self._verdicts, UNDECIDED), np.ones_like(self._waiting)
+        for entity, verdict in verdicts.items():
+            number = self._numbers.get(entity)
+            if number is not None and not self._has_relapsed(number, verdict):
+                labels[number] = LABELS[verdict.label]
+                waiting[number] = verdict.label == "normal" and verdict.time < cleared_since
+        judged = copy(self)
+        judged._verdicts, judged._waiting = labels, waiting
+        judged._learn()
+        return judged
 
     def risk(self, entities: Iterable[Identifier]) -> Vector:
         """Return a number from 0 to 1 for each entity. Higher is worse. It is not a probability.
@@ -81,12 +122,50 @@ class Queue:
         Args:
             entities: Any entities of the rows. One with a verdict has the risk 0 or 1.
         """
-        return self._risk_with_verdicts()[self._numbers_of(entities)]
+        return self._risk_with_verdicts()[self.numbers_of(entities)]
+
+    def unlike_past(self, entities: Iterable[Identifier]) -> Vector:
+        """Return the evidence that each entity has changed hands. Above 0 means unlike its past.
+
+        Args:
+            entities: Any entities of the rows. One with no past has 0.
+        """
+        return self.signals.own_past.evidence[self.numbers_of(entities)]
+
+    def over_bar(self, rate: float = 0.01) -> list[Identifier]:
+        """Return the undecided entities that deserve a case.
+
+        Args:
+            rate: At most this share of equally active, undecided entities is returned.
+        """
+        waiting, signals = np.flatnonzero(self._waiting), self.signals
+        prior_budget = PRIOR_BUDGET if self._has_learned else 0
+        is_over = np.zeros(len(waiting), bool)
+        for values, budget in ((self._risk, 1 - prior_budget), (signals.prior, prior_budget)):
+            is_over |= 10 ** -tail_scores(values[waiting], signals.bands[waiting]) <= budget * rate
+        return [self.profiles.entities[number] for number in waiting[is_over]]
+
+    def is_waiting(self, entity: Identifier) -> bool:
+        """Whether the entity is in the queue."""
+        return entity in self and bool(self._waiting[self._numbers[str(entity)]])
 
     def farms(self) -> list[Farm]:
         """Return the groups of entities that are more alike than people are, riskiest first."""
-        risk = self._risk_with_verdicts()
-        farms = [self._farm(members, risk) for members in find_groups(self._neighbours)]
+        risk, signals, farms = self._risk_with_verdicts(), self.signals, []
+        for farm_id, members, shared in zip(
+            signals.farm_ids, signals.farms, self._reasons.shared, strict=True
+        ):
+            riskiest_first = members[np.argsort(-risk[members], kind="stable")].tolist()
+            farms.append(
+                Farm(
+                    farm_id,
+                    [self.profiles.entities[number] for number in riskiest_first],
+                    float(risk[members].mean()),
+                    int(self._waiting[members].sum()),
+                    shared,
+                    self._reasons.describe(shared),
+                )
+            )
         return sorted(farms, key=lambda farm: -farm.risk)
 
     def similar(self, entity: Identifier, count: int = 20) -> list[Identifier]:
@@ -96,81 +175,68 @@ class Queue:
             entity: Any entity of the rows.
             count: How many to return, at most.
         """
-        (number,) = self._numbers_of([entity])
-        order = np.argsort(np.square(self._points - self._points[number]).sum(axis=1))
-        return [self._profiles.entities[other] for other in order[order != number][:count]]
+        (number,) = self.numbers_of([entity])
+        order = np.argsort(self.signals.distances_from(number), kind="stable")
+        return [self.profiles.entities[other] for other in order[order != number][:count]]
 
-    def _risk_before_verdicts(self) -> Vector:
-        as_farm = FARM_UNUSUALNESS + np.log10(self._neighbours.crowding()) / 10
-        score = np.maximum(self._unusualness, is_crowded(self._neighbours) * as_farm)
-        return np.asarray(score / score.max())
-
-    def _learner_inputs(self) -> Matrix:
-        profiles, neighbours = self._profiles, self._neighbours
-        crowding = [np.log(neighbours.crowding(nth)) for nth in (1, 5, NEIGHBOURS)]
-        scores = ranked(profiles.mean_scores[:, None])
-        columns = [self._points, *crowding, neighbours.reach, self._unusualness, scores]
-        if profiles.events.max() > 1:
-            columns += [ranked(profiles.deviations), np.log(profiles.events)]
-        return np.column_stack(columns).astype(np.float32)
-
-    def _picks(self) -> Iterator[int]:
-        undecided = np.flatnonzero(self._verdicts == "undecided")
-        if (self._verdicts == "anomalous").any():
-            # Sorting by this draws without replacement, in proportion to risk.
-            other_order = np.log(self._risk + 1e-12) + self._rng().gumbel(size=len(self._risk))
-        else:
-            other_order = self._unusualness
-        riskiest, others = (
-            undecided[np.argsort(-order[undecided], kind="stable")].tolist()
-            for order in (self._risk, other_order)
-        )
-        turns = cycle([*[self._spread(riskiest)] * (EXPLORE_EVERY - 1), iter(others)])
-        picked: set[int] = set()
-        while len(picked) < len(undecided):
-            number = next(each for each in next(turns) if each not in picked)
-            picked.add(number)
-            yield number
-
-    def _spread(self, waiting: list[int]) -> Iterator[int]:
-        """Keep the order, but put an entity off while a neighbour of it was just picked."""
-        while waiting:
-            picks: list[int] = []
-            near: set[int] = set()
-            for number in waiting:
-                if self._risk[number] < SPREAD_RISK * self._risk[waiting[0]]:
-                    break
-                if number not in near:
-                    picks.append(number)
-                    near.update(self._neighbours.indexes[number].tolist())
-                    if len(picks) == SPREAD_PICKS:
-                        break
-            yield from picks
-            for number in picks:
-                waiting.remove(number)
-
-    def _farm(self, members: Integers, risk: Vector) -> Farm:
-        members = members[np.argsort(-risk[members], kind="stable")]
-        points = self._points[members]
-        # A feature tells most if the members agree in it, and differ from everybody else.
-        telling = np.abs(points.mean(axis=0)) / (points.std(axis=0) + 0.1)
-        shared = {
-            self._layout.features[place]: float(np.nanmedian(self._profiles.means[members, place]))
-            for place in np.argsort(-telling)[:SHARED_FEATURES].tolist()
-            if not np.isnan(self._profiles.means[members, place]).all()
-        }
-        entities = [self._profiles.entities[number] for number in members]
-        return Farm(entities, float(risk[members].mean()), shared)
-
-    def _risk_with_verdicts(self) -> Vector:
-        return np.where(self._verdicts == "undecided", self._risk, self._verdicts == "anomalous")
-
-    def _numbers_of(self, entities: Iterable[Identifier]) -> list[int]:
+    def numbers_of(self, entities: Iterable[Identifier]) -> list[int]:
         try:
-            return [self._numbers[entity] for entity in entities]
+            return [self._numbers[str(entity)] for entity in entities]
         except KeyError as error:
             raise RingfenceError(f"the entity {error.args[0]!r} is not among the rows") from None
 
+    @property
+    def _has_learned(self) -> bool:
+        return bool((self._verdicts == ANOMALOUS).any())
+
+    def _learn(self) -> None:
+        signals, is_normal = self.signals, self._verdicts == NORMAL
+        if self._has_learned:
+            is_bad = self._verdicts == ANOMALOUS
+            learned = learned_risk(signals.inputs, is_bad, is_normal, self._rng())
+            self._risk = (learned + PRIOR_WEIGHT * signals.prior) / (1 + PRIOR_WEIGHT)
+        else:
+            # Those near a cleared entity are probably honest look-alikes.
+            cleared = is_normal[signals.neighbours.indexes].sum(axis=1)
+            for members in signals.farms:
+                cleared[members] += CLEARED_MEMBER * is_normal[members].sum()
+            self._risk = signals.prior / (1 + cleared)
+
+    def _has_relapsed(self, number: int, verdict: Verdict) -> bool:
+        """Whether a cleared entity is now suspect, and unlike it was when it was cleared."""
+        if verdict.label != "normal" or self.profiles.last_times[number] <= verdict.time:
+            return False
+        *_, score = recent = self.profiles.recent.mean[number]
+        if 10**-score >= self.model.alert_rate and self.signals.changed[number] < STRONG:
+            return False
+        examples = example_rows(verdict.examples, self.profiles.layout)
+        return not resembles(self.model, recent[:-1], examples)
+
+    def _picks(self, count: int) -> list[Pick]:
+        order = picks(self.signals, self._risk, self._waiting, self._has_learned, self._rng())
+        return list(islice(order, count))
+
+    def _cases(self, chosen: Sequence[Pick]) -> list[Case]:
+        profiles, signals, risk = self.profiles, self.signals, self._risk_with_verdicts()
+        confirmed = np.flatnonzero(self._verdicts == ANOMALOUS)
+        reasons = self._reasons.of([pick.number for pick in chosen], confirmed)
+        return [
+            Case(
+                profiles.entities[number],
+                float(risk[number]),
+                kind,
+                f"Exploring pick, drawn at random. {reason}" if chance else reason,
+                signals.farm_ids[farm] if (farm := signals.farm_of[number]) >= 0 else None,
+                int(profiles.events[number]),
+                int(profiles.last_times[number]),
+                chance,
+            )
+            for (number, chance), (kind, reason) in zip(chosen, reasons, strict=True)
+        ]
+
+    def _risk_with_verdicts(self) -> Vector:
+        return np.where(self._waiting, self._risk, self._verdicts == ANOMALOUS)
+
     def _rng(self) -> np.random.Generator:
         """The same verdicts always give the same queue."""
-        return np.random.default_rng([self._seed, int((self._verdicts != "undecided").sum())])
+        return np.random.default_rng([self._seed, int(np.count_nonzero(self._verdicts))])

@@ -1,5 +1,8 @@
 """Learns from both kinds of verdict which entities are bad."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
@@ -14,6 +17,7 @@ UNDECIDED_SAMPLE, UNDECIDED_WEIGHT = 2000, 0.01
 LEAF_ENTITIES = 20
 # Each split picks the best of this share of the inputs. More follows the verdicts more closely.
 SPLIT_INPUTS = 0.4
+CHUNK_ENTITIES = 8192
 
 
 def learned_risk(inputs: Matrix, is_bad: Mask, is_normal: Mask, rng: np.random.Generator) -> Vector:
@@ -26,4 +30,7 @@ def learned_risk(inputs: Matrix, is_bad: Mask, is_normal: Mask, rng: np.random.G
         TREES, min_samples_leaf=leaf, max_features=SPLIT_INPUTS, random_state=rng.integers(2**31)
     )
     forest.fit(inputs[chosen], is_bad[chosen], np.where(decided[chosen], 1, UNDECIDED_WEIGHT))
-    return np.asarray(forest.predict_proba(inputs)[:, -1])
+    # Chunks stay in the CPU's cache while all trees read them, and trees release the GIL.
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        chunks = np.array_split(inputs, 1 + len(inputs) // CHUNK_ENTITIES)
+        return np.concatenate([each[:, -1] for each in threads.map(forest.predict_proba, chunks)])

@@ -81,6 +81,16 @@ class Table(EventSource):
         chunks = self._identified_chunks(self._plan(model_names))
         return [entity for *_, entities in chunks for entity in entities]
 
+    def times(self, model_names: Sequence[str] | None) -> list[int] | None:
+        """Each row's time, or None if there is no time column."""
+        index, reader, times = self._plan(model_names).roles.get("time"), TimeReader(), []
+        if index is None:
+            return None
+        for chunk, row_numbers in self._non_empty_chunks():
+            with self._errors_with_cell_location(row_numbers, [index]):
+                times += reader.read(chunk[index])
+        return times
+
     def batches(self, layout: Layout) -> Iterator[Batch]:
         return (batch.readable() for batch, _ in self._read(layout, labelled=False))
 

@@ -153,10 +153,63 @@ class Verdict(Struct, omit_defaults=True):
             raise ValueError("an incident needs a `period`")
 
     @property
+    def time(self) -> int:
+        return self.ts or 0
+
+    @property
+    def identity(self) -> str:
+        """The same for each copy of a verdict, whether or not it has its examples yet."""
+        return f"{self.time} {self.label} {self.subject}"
+
+    @property
     def subject(self) -> str:
         if self.period:
             return f"period {self.period}"
         return alert_subject(self.alert_id) if self.alert_id else entity_subject(self.entity)
+
+
+CaseState = Literal["open", "closed", "anomalous", "normal"]
+CaseKind = Literal["unusual", "farm", "similar", "changed"]
+
+
+class Case(Struct, gc=False):
+    """An entity that an analyst should look at, and why."""
+
+    entity: Identifier
+    risk: float
+    """From 0 to 1. Higher is worse. It is not a probability."""
+    kind: CaseKind
+    reason: str
+    farm: str | None
+    events: int
+    last_ts: int
+    chance: float | None = None
+    """For an exploring pick, the probability with which it was drawn."""
+
+
+class CaseChange(Case, kw_only=True):
+    """A case was opened or has changed. The latest message on an entity is its present state."""
+
+    state: CaseState
+    ts: int
+    sequence: int = 0
+    """This rises with each change, so a message that is delivered twice can be told."""
+    author: str | None = None
+    note: str | None = None
+
+
+class Farm(Struct):
+    """A group of entities that are more alike than people are."""
+
+    id: str
+    entities: list[Identifier]
+    """The members, with the highest risk first."""
+    risk: float
+    """The members' mean risk."""
+    undecided: int
+    shared: dict[Feature, float]
+    """The features in which the members are most alike, each with their median value."""
+    reason: str
 
 
 def alert_subject(alert_id: str) -> str:

@@ -1,5 +1,6 @@
 """The verdicts that are in force, each with examples of the events that it is about."""
 
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -53,7 +54,7 @@ class VerdictLedger:
         return [v for subject, v in self._verdicts.items() if v != self._stored.get(subject)]
 
     def lacking_examples(self) -> list[Verdict]:
-        return [v for v in self if not (v.period or v.examples or v.label == "undecided")]
+        return [v for v in self if not v.period and not v.examples]
 
     def attach_examples_from_alerts(self, alerts: Iterable[Alert]) -> None:
         """Take examples from alerts, which best show what an entity was judged for."""
@@ -63,7 +64,8 @@ class VerdictLedger:
             if not alert.replay:
                 subjects.append(entity_subject(alert.entity))
             for subject in found.keys() & subjects:
-                found[subject] = [*found[subject], alert][-EXAMPLES_PER_VERDICT:]
+                if _is_about(self._verdicts[subject], alert.ts):
+                    found[subject] = [*found[subject], alert][-EXAMPLES_PER_VERDICT:]
         for subject, matches in found.items():
             if matches:
                 examples = list({alert.alert_id: alert.features for alert in matches}.values())
@@ -76,8 +78,8 @@ class VerdictLedger:
         wanted = {str(v.entity) for v in self.lacking_examples() if not v.alert_id}
         for batch in batches:
             for index, entity in enumerate(map(str, batch.entities) if wanted else ()):
-                if entity in wanted:
-                    subject = entity_subject(entity)
+                subject = entity_subject(entity)
+                if entity in wanted and _is_about(self._verdicts[subject], batch.ts[index]):
                     example = as_features(batch.features[index], layout)
                     examples = [*self._verdicts[subject].examples, example]
                     self._amend(subject, examples=examples[-EXAMPLES_PER_VERDICT:])
@@ -85,12 +87,9 @@ class VerdictLedger:
 
     def examples(self, label: Label, layout: Layout) -> Matrix:
         """The newest examples of a label, as rows in this layout."""
-        verdicts = sorted(self._standing(label), key=lambda verdict: verdict.ts or 0)
+        verdicts = sorted(self._standing(label), key=lambda verdict: verdict.time)
         examples = [example for verdict in verdicts for example in verdict.examples]
-        records = (
-            Record(0, 0, 0, None, encode_event(e), None) for e in examples[-MAX_EXAMPLE_ROWS:]
-        )
-        return Decoder().decode(Records.of("verdicts", records), layout).features
+        return example_rows(examples[-MAX_EXAMPLE_ROWS:], layout)
 
     def on_entities(self) -> dict[str, Verdict]:
         """The verdict in force on each decided entity. A ban outweighs a cleared alert."""
@@ -98,16 +97,19 @@ class VerdictLedger:
         oldest_first += sorted(self._standing("anomalous"), key=_precedence)
         return {str(v.entity): v for v in oldest_first if v.entity is not None and not v.period}
 
+    def on_periods(self) -> list[Verdict]:
+        """The verdicts in force on periods, oldest first."""
+        return sorted((v for v in self if v.period and v.label != "undecided"), key=_precedence)
+
     def exclusions(self) -> "Exclusions":
         entities = {str(v.entity) for v in self._standing("anomalous") if v.entity is not None}
-        periods = sorted((v for v in self if v.period), key=_precedence)
-        return Exclusions(entity_hashes([*entities]), periods)
+        return Exclusions(entity_hashes([*entities]), self.on_periods())
 
     def _standing(self, label: Label) -> Iterator[Verdict]:
         """A later verdict on an entity, as after an appeal, overrules those on its alerts."""
         for verdict in self:
             on_entity = self._verdicts.get(entity_subject(verdict.entity), verdict)
-            overruled = on_entity.label != label and (on_entity.ts or 0) > (verdict.ts or 0)
+            overruled = on_entity.label != label and on_entity.time > verdict.time
             if verdict.label == label and not overruled:
                 yield verdict
 
@@ -136,6 +138,18 @@ class Exclusions:
         return inside
 
 
+def example_rows(examples: Iterable[FeatureArray | FeatureMap], layout: Layout) -> Matrix:
+    """The examples that a layout can read, as its rows."""
+    records = (Record(0, 0, 0, None, encode_event(each), None) for each in examples)
+    return Decoder().decode(Records.of("verdicts", records), layout).features
+
+
+def _is_about(verdict: Verdict, event_time: int) -> bool:
+    """An entity is cleared for what it had done by then, not for what it has done since."""
+    clears_entity = verdict.label == "normal" and not verdict.alert_id
+    return not (clears_entity and verdict.time < event_time <= 1000 * time.time())
+
+
 def _inherited_examples(earlier: Verdict | None, later: Verdict) -> list[FeatureArray | FeatureMap]:
     """Reuse the earlier examples, unless an entity's label changed: its behaviour may have too."""
     same_events = earlier and (later.alert_id or earlier.label == later.label)
@@ -144,4 +158,4 @@ def _inherited_examples(earlier: Verdict | None, later: Verdict) -> list[Feature
 
 def _precedence(verdict: Verdict) -> tuple[int, int]:
     """A verdict is stored again once its examples are found, and that copy wins."""
-    return verdict.ts or 0, len(verdict.examples)
+    return verdict.time, len(verdict.examples)

@@ -1,19 +1,17 @@
-import json
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from ringfence.alert_groups import Case, Cases
 from ringfence.cli.csv_output import write_rows
-from ringfence.display import describe, describe_reason, format_time, print_table, warning_tags
+from ringfence.display import describe, describe_reason, print_table, warning_tags, write_lines
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_schemas.messages import Alert
+from ringfence_schemas.text import format_time
 
 TAIL_SECONDS = 24 * 3600
 # More ids catch repeats that are further apart, and take more memory.
@@ -73,7 +71,7 @@ def run(
         elif format == "csv":
             write_rows(ALERT_COLUMNS, map(_alert_row, alerts))
         elif format == "jsonl":
-            _write_lines(alerts)
+            write_lines(alerts)
         else:
             for alert in alerts:
                 print(describe(alert), flush=True)
@@ -97,7 +95,7 @@ def _print_cases(alerts: Iterable[Alert], format: str) -> None:
     if format == "csv":
         write_rows(CASE_COLUMNS, (_case_row(*each) for each in ranked))
     elif format == "jsonl":
-        _write_lines(dict(zip(CASE_COLUMNS, _case_row(*each), strict=True)) for each in ranked)
+        write_lines(dict(zip(CASE_COLUMNS, _case_row(*each), strict=True)) for each in ranked)
     else:
         rows = (
             [
@@ -136,9 +134,3 @@ def _case_row(rank: int, case: Case) -> list[Any]:
 
 def _reasons(alert: Alert) -> str:
     return "; ".join(map(describe_reason, alert.reasons))
-
-
-def _write_lines(messages: Iterable[object]) -> None:
-    for message in messages:
-        # The json module escapes all terminal control characters.
-        print(json.dumps(msgspec.to_builtins(message)), flush=True)

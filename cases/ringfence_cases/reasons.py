@@ -1,0 +1,102 @@
+"""Says why an entity is in the queue, in the user's units."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ringfence_cases.signals import Signals
+from ringfence_core.detector.model import Model
+from ringfence_core.sample import Integers
+from ringfence_schemas.messages import CaseKind, Feature, Reason
+from ringfence_schemas.text import feature_name, format_number
+
+# More features say more, and make a longer sentence.
+SHOWN_FEATURES = 3
+# From this tail score on, a signal is the reason even if the entity also resembles confirmed ones.
+STRONG = 2
+# An entity is compared with at most this many confirmed ones. More find a nearer one, more slowly.
+MAX_COMPARED = 2000
+
+
+class Reasons:
+    def __init__(self, signals: Signals, model: Model) -> None:
+        self._signals, self._model, self._profiles = signals, model, signals.profiles
+        self._features = signals.profiles.layout.features
+        self._typical = model.networks.scaling.typical.cpu().numpy()
+        self.shared = [self._shared(members) for members in signals.farms]
+        """For each farm, the features in which its members are most alike, with their medians."""
+
+    def of(self, numbers: list[int], confirmed: Integers) -> list[tuple[CaseKind, str]]:
+        """`confirmed` holds the entities that analysts have judged anomalous."""
+        signals, reasons = self._signals, list[tuple[CaseKind, str]]()
+        farms = signals.farm_of[confirmed]
+        confirmed_in_farm = np.bincount(farms[farms >= 0], minlength=len(signals.farms))
+        compared = confirmed[:: 1 + len(confirmed) // MAX_COMPARED]
+        explained = self._model.explain(self._profiles.means[numbers]) if numbers else []
+        for number, deviations in zip(numbers, explained, strict=True):
+            farm, others = signals.farm_of[number], compared[compared != number]
+            if farm >= 0:
+                reasons.append(("farm", self._farm(farm, confirmed_in_farm[farm])))
+            elif signals.changed[number] >= max(
+                signals.unusual[number], STRONG * bool(len(others))
+            ):
+                reasons.append(("changed", self._changed(number)))
+            elif signals.crowded[number] and signals.unusual[number] < STRONG:
+                twins = signals.neighbours.indexes[number, :1].astype(np.int64)
+                reasons.append(("farm", self._like("Nearly the same as", number, twins)))
+            elif signals.unusual[number] < STRONG and len(others):
+                reasons.append(("similar", self._like("Most like the confirmed", number, others)))
+            else:
+                reasons.append(("unusual", self._unusual(number, deviations)))
+        return reasons
+
+    def describe(self, values: Mapping[Feature, float]) -> str:
+        """Give each value beside the population's."""
+        typical = (self._typical[self._features.index(feature)] for feature in values)
+        return ", ".join(
+            f"{_fact(feature, value)} (typical {format_number(usual)})"
+            for (feature, value), usual in zip(values.items(), typical, strict=True)
+        )
+
+    def _unusual(self, number: int, deviations: list[Reason]) -> str:
+        facts = (
+            f"{_fact(each.feature, each.observed)} (expected {format_number(each.expected)})"
+            for each in deviations[:SHOWN_FEATURES]
+        )
+        events = self._profiles.events[number]
+        lead = f"Unusual over {events:,} events" if events > 1 else "Unusual"
+        return f"{lead}: {', '.join(facts)}"
+
+    def _farm(self, farm: int, confirmed: int) -> str:
+        known = f", {confirmed:,} of them confirmed" if confirmed else ""
+        size = len(self._signals.farms[farm])
+        return f"One of {size:,} alike{known}: {self.describe(self.shared[farm])}"
+
+    def _changed(self, number: int) -> str:
+        place = int(self._signals.own_past.telling[number])
+        cell = np.s_[number : number + 1, place : place + 1]
+        recent = self._profiles.recent[cell]
+        before = self._profiles.overall[cell].without(recent).mean.item()
+        now = _fact(self._features[place], recent.mean.item())
+        return f"Unlike its own past: {now} (it was {format_number(before)})"
+
+    def _like(self, lead: str, number: int, others: Integers) -> str:
+        points = self._signals.points
+        other = others[np.square(points[others] - points[number]).sum(axis=1).argmin()]
+        shared = self._shared(np.array([number, other]), values_of=np.array([number]))
+        return f"{lead} {self._profiles.entities[other]}: {self.describe(shared)}"
+
+    def _shared(self, group: Integers, values_of: Integers | None = None) -> dict[Feature, float]:
+        points = self._signals.points[group]
+        # A feature tells most if the group agrees in it, and differs from everybody else.
+        telling = np.abs(points.mean(axis=0)) / (points.std(axis=0) + 0.1)
+        values = self._profiles.means[group if values_of is None else values_of]
+        return {
+            self._features[place]: float(np.nanmedian(values[:, place]))
+            for place in np.argsort(-telling)[:SHOWN_FEATURES].tolist()
+            if not np.isnan(values[:, place]).all()
+        }
+
+
+def _fact(feature: Feature, value: float | None) -> str:
+    return f"{feature_name(feature)} is {'missing' if value is None else format_number(value)}"

@@ -1,0 +1,71 @@
+"""Everything that can be known of the entities before any verdict."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ringfence_cases.farms import farm_ids, find_farms, is_crowded
+from ringfence_cases.neighbours import NEIGHBOURS, Neighbours
+from ringfence_cases.own_past import OwnPast
+from ringfence_cases.profiles import HALF_LIFE_MS, Profiles
+from ringfence_cases.ranks import activity_bands, ranked, tail_scores
+from ringfence_cases.unusualness import unusualness
+from ringfence_core.detector.calibration import Vector
+from ringfence_schemas.batch import Matrix
+
+# A farm's member ranks like an entity of this tail score. It is high, because lone entities also
+# have turns of their own.
+FARM_SCORE = 4
+# An entity is unlike its past from this log-likelihood ratio on. A lower one finds subtler changes,
+# and more players on an odd day.
+MIN_CHANGE_EVIDENCE = 5
+
+
+class Signals:
+    """Each vector has an entry for each entity. The three signals are on the scale of -log10 p."""
+
+    def __init__(self, profiles: Profiles, seed: int, earlier_farms: Mapping[str, str]) -> None:
+        self.profiles = profiles
+        self.points = ranked(profiles.means)
+        self.neighbours = neighbours = Neighbours.of(self.points, seed)
+        self.bands = activity_bands(profiles.events)
+        self.own_past = OwnPast.of(profiles)
+
+        unusual = unusualness(profiles, neighbours, self.bands, seed)
+        has_changed = self.own_past.evidence > MIN_CHANGE_EVIDENCE
+        changed = has_changed * tail_scores(self.own_past.evidence, self.bands)
+        self.unusual, self.changed = self._faded(unusual), self._faded(changed)
+        self.crowded = is_crowded(neighbours) * (FARM_SCORE + np.log10(neighbours.crowding()) / 10)
+        strongest = np.maximum.reduce([self.unusual, self.changed, self.crowded])
+        self.prior: Vector = strongest / strongest.max()
+        """The risk before any verdict."""
+        self.inputs = self._learner_inputs(unusual, changed)
+
+        self.farms = find_farms(neighbours)
+        names = [[profiles.entities[number] for number in farm] for farm in self.farms]
+        self.farm_ids = farm_ids(names, earlier_farms)
+        self.farm_of = np.full(len(profiles), -1)
+        for farm, members in enumerate(self.farms):
+            self.farm_of[members] = farm
+
+    def distances_from(self, number: int) -> Matrix:
+        """The squared distance of every entity from this one."""
+        gaps = self.points - self.points[number]
+        return np.asarray(np.einsum("ij,ij->i", gaps, gaps))
+
+    def _faded(self, scores: Vector) -> Vector:
+        """A silent entity's p-value doubles with each half-life."""
+        last_times = self.profiles.last_times
+        # A few false dates must not make everybody else look silent.
+        silences = (np.quantile(last_times, 0.99) - last_times).clip(min=0)
+        return np.asarray((scores - np.log10(2) * silences / HALF_LIFE_MS).clip(min=scores / 100))
+
+    def _learner_inputs(self, unusual: Vector, changed: Vector) -> Matrix:
+        """These do not fade. Banned entities fall silent, and silence must not look bad."""
+        profiles, neighbours = self.profiles, self.neighbours
+        crowding = [np.log(neighbours.crowding(nth)) for nth in (1, 5, NEIGHBOURS)]
+        scores = ranked(profiles.overall.mean[:, -1:])
+        columns = [self.points, *crowding, neighbours.reach, unusual, scores]
+        if profiles.events.max() > 1:
+            columns += [ranked(profiles.overall.variance[:, :-1]), np.log(profiles.events), changed]
+        return np.hstack([np.reshape(c, (len(profiles), -1)) for c in columns], dtype=np.float32)
