@@ -26,7 +26,7 @@ endif
 	touch $@
 
 .venv/installed: .venv/created
-	$(PIP_INSTALL) --editable '.[fast,s3,baselines,plots,benchmarks,dev]'
+	$(PIP_INSTALL) --editable '.[fast,postgres,s3,baselines,plots,benchmarks,dev]'
 	touch .venv/runnable $@
 
 demo: .venv/runnable

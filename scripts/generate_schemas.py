@@ -14,6 +14,7 @@ from ringfence_schemas.messages import (
     SCHEMA_VERSION,
     Alert,
     Block,
+    CaseChange,
     Event,
     Result,
     ResultBlock,
@@ -38,6 +39,7 @@ CHANNELS = {
     "anomalies_topic": ("send", ["alert"]),
     "dead_letter_topic": ("send", ["dead-letter"]),
     "feedback_topic": ("receive", ["verdict"]),
+    "cases_topic": ("send", ["case-change"]),
 }
 HEADERS: dict[str, Schema] = {
     "event": {"properties": {REPLAY_HEADER: TRUE}},
@@ -78,7 +80,7 @@ VERDICT_RULES = [
 
 
 def files() -> dict[Path, str]:
-    kinds = Event, Block, Result, ResultBlock, Alert, Verdict
+    kinds = Event, Block, Result, ResultBlock, Alert, Verdict, CaseChange
     payloads = {re.sub(r"\B([A-Z])", r"-\1", k.__name__).lower(): _schema(k) for k in kinds}
     payloads["verdict"]["allOf"] = VERDICT_RULES
     documents = {f"{name}.schema.json": schema for name, schema in payloads.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from datetime import time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -122,6 +122,8 @@ class Settings(BaseSettings):
     """The topic of analysts' verdicts."""
     cooldown_topic: Topic = "cooldowns"
     """The topic where workers keep the state of cooldowns, if they are on."""
+    cases_topic: Topic = "cases"
+    """The topic of new cases, and of each change of a case."""
 
     store: str = "models"
     """The model store: a folder or a URL."""
@@ -168,12 +170,21 @@ class Settings(BaseSettings):
     appeal_period: Duration = Field("90d")  # type: ignore[assignment]
     """Pruning keeps every version that served within this time."""
 
+    database_url: SecretStr = Field("sqlite:///ringfence.db")  # type: ignore[assignment]
+    """The database of evidence and cases: a SQLite file, or postgresql://USER:PASSWORD@HOST/NAME."""
+    case_rate: float = Field(0.01, gt=0, lt=1)
+    """The bar for a case: at most this share of equally active, undecided entities is over it."""
+    cleared_for: Duration = Field("30d")  # type: ignore[assignment]
+    """How long a verdict of normal keeps an entity out of the queue and mutes its alerts."""
+    retention: Duration = Field("90d")  # type: ignore[assignment]
+    """The database drops a profile that has had no event for this long, unless it has a verdict."""
+
     log_level: LogLevel = "info"
     """The lowest level that is logged."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        topic, uses = Counter(self.topics).most_common(1)[0]
+        topic, uses = Counter(topic for _, topic in self._topics).most_common(1)[0]
         if uses > 1:
             sharing = [PREFIX + name.upper() for name, value in self._topics if value == topic]
             raise ValueError(f"{' and '.join(sharing)} each need a topic of their own")
@@ -187,8 +198,17 @@ class Settings(BaseSettings):
 
     @property
     def topics(self) -> list[str]:
-        """The topics in use."""
-        return [topic for _, topic in self._topics]
+        """The topics that a worker uses."""
+        return [topic for name, topic in self._topics if name != "cases_topic"]
+
+    @property
+    def cases_group(self) -> str:
+        return f"{self.group_id}-cases"
+
+    @property
+    def cleared_since(self) -> int:
+        """A verdict of normal from before this time, in epoch milliseconds, has expired."""
+        return int(1000 * (datetime.now(UTC).timestamp() - self.cleared_for.total_seconds()))
 
     @property
     def _topics(self) -> list[tuple[str, str]]:

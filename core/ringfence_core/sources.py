@@ -54,7 +54,7 @@ class RecordSource(EventSource):
         latest: dict[int, int] = {}
         for records in self.read():
             batch = self.decoder.decode(records, layout)
-            batch.arrivals = _arrivals(records, latest)
+            batch.arrivals = arrival_times(records, latest)
             yield batch
 
 
@@ -63,7 +63,7 @@ def unless_future(timestamps: Integers) -> Integers:
     return np.where(timestamps <= 1000 * time.time() + CLOCK_SKEW_MS, timestamps, 0)
 
 
-def _arrivals(records: Records, latest: dict[int, int]) -> Integers:
+def arrival_times(records: Records, latest: dict[int, int]) -> Integers:
     """Estimate when each record arrived. `latest` carries each partition's time between calls.
 
     Producers set timestamps, so any one may be false, but a partition's order is always true. If a

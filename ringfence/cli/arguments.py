@@ -4,15 +4,17 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ringfence.cli import argument_types
 from ringfence_core.settings import PREFIX, Settings
 from ringfence_schemas.errors import Cause
+from ringfence_schemas.messages import Label
 from ringfence_trainer import PRESETS
 
 KAFKA = ["bootstrap_servers", "kafka_client"]
 MODEL = ["store", "device", "alert_rate"]
+CASES = [*KAFKA, "input_topic", "store", "database_url"]
 FILE_KINDS = "a recording, CSV, Parquet, JSON Lines or .npy"
 
 AddCommand = Callable[[str, str, Sequence[str]], ArgumentParser]
@@ -36,7 +38,11 @@ def build_parser() -> ArgumentParser:
         _worker,
         _train,
         _models,
+        _cases,
+        _farms,
+        _similar,
         _label,
+        _verdicts,
         _score,
         _embed,
         _evaluate,
@@ -61,11 +67,8 @@ def _demo(add: AddCommand) -> None:
 
 
 def _worker(add: AddCommand) -> None:
-    shown = [
-        name
-        for name in Settings.model_fields
-        if name not in ("window", "train_at", "appeal_period")
-    ]
+    others = ("window", "train_at", "appeal_period", "database_url", "retention", "case", "console")
+    shown = [name for name in Settings.model_fields if not name.startswith(others)]
     add("worker", "score the input topic and publish results and alerts", shown)
 
 
@@ -95,13 +98,48 @@ def _models(add: AddCommand) -> None:
     command.add_argument("--dry-run", action="store_true", help="prune: only say what would go")
 
 
+def _cases(add: AddCommand) -> None:
+    shown = [*CASES, "cases_topic", "case_rate", "cleared_for", "retention"]
+    command = add("cases", "show the entities to look at, and why", shown)
+    _add_listing(command, top=100)
+    service = command.add_mutually_exclusive_group()
+    service.add_argument(
+        "--follow", action="store_true", help="keep running: collect, rank and publish cases"
+    )
+    service.add_argument("--collect-only", action="store_true", help="keep running: only collect")
+
+
+def _farms(add: AddCommand) -> None:
+    command = add("farms", "show the groups of entities that are too alike", CASES)
+    command.add_argument("farm", nargs="?", metavar="FARM", help="list this farm's members")
+    _add_listing(command, top=100)
+
+
+def _similar(add: AddCommand) -> None:
+    command = add("similar", "show the entities that behave most like one", CASES)
+    command.add_argument("subject", metavar="ENTITY")
+    _add_listing(command, top=20)
+
+
+def _verdicts(add: AddCommand) -> None:
+    command = add("verdicts", "list the verdicts, newest first", CASES)
+    command.add_argument("entities", nargs="*", metavar="ENTITY")
+    _add_listing(command)
+
+
 def _label(add: AddCommand) -> None:
-    command = add("label", "give a verdict, for the next refit to learn from", [*KAFKA, "store"])
-    command.add_argument("verdict", choices=["anomalous", "normal", "incident"])
+    command = add("label", "give a verdict, or take one back", CASES)
+    command.add_argument("verdict", choices=get_args(Label))
     command.add_argument("entities", nargs="*", metavar="ENTITY")
     command.add_argument(
         "--alert", dest="alerts", action="extend", nargs="+", default=[], metavar="ID"
     )
+    command.add_argument("--farm", help="the members of this farm")
+    command.add_argument(
+        "--except", dest="left_out", action="extend", nargs="+", default=[], metavar="MEMBER"
+    )
+    command.add_argument("--author", help="by default, your user name")
+    command.add_argument("--note", help="why")
     command.add_argument(
         "--from", dest="ban_list", type=Path, metavar="FILE", help="a list of entities"
     )
@@ -203,6 +241,18 @@ def _add_file_and_model(command: ArgumentParser) -> None:
     command.add_argument(
         "--model", dest="version", metavar="VERSION", help="by default, the current one"
     )
+    _add_columns(command)
+
+
+def _add_listing(command: ArgumentParser, top: int | None = None) -> None:
+    command.add_argument(
+        "--from", dest="file", type=Path, help=f"{FILE_KINDS}, in place of the live stream"
+    )
+    if top:
+        command.add_argument(
+            "--top", type=argument_types.natural, default=top, metavar="N", help=f"default: {top}"
+        )
+    command.add_argument("--format", choices=["text", "jsonl", "csv"], default="text")
     _add_columns(command)
 
 

@@ -5,23 +5,24 @@ import uuid
 
 import structlog
 
+from ringfence_core.background import Repeating, in_background
+from ringfence_core.endpoint import serving
 from ringfence_core.kafka import KafkaError, connect
 from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.scoring import StreamScorer
 from ringfence_core.settings import Settings
 from ringfence_schemas.records import Records
-from ringfence_worker.background import in_background
 from ringfence_worker.batch_sizing import BatchSizer
 from ringfence_worker.model_watcher import ModelWatcher
 from ringfence_worker.monitoring.broker import BrokerMonitor
-from ringfence_worker.monitoring.endpoint import serving
 from ringfence_worker.monitoring.lag import LagMonitor
 from ringfence_worker.monitoring.metrics import BatchStats, Metrics
 from ringfence_worker.monitoring.retention import RetentionMonitor
 from ringfence_worker.monitoring.watchdog import Watchdog
 from ringfence_worker.outputs import Outputs
 from ringfence_worker.session import IDLE_SECONDS, Session
+from ringfence_worker.state.clearances import Clearances
 from ringfence_worker.state.cooldowns import Cooldowns
 from ringfence_worker.state.drift import DriftMonitor
 
@@ -44,11 +45,13 @@ class Worker:
         self._broker = BrokerMonitor(client, settings, self._lag, self._retention)
         self._watchdog = Watchdog(settings, self._lag)
         metrics.alert_rate.set(settings.alert_rate)
+        metrics.verdicts_failing.set_function(lambda: bool(self._clearances.feed.faults))
         metrics.stalled.set_function(lambda: self._watchdog.stall() is not None)
 
         self._models = ModelWatcher(settings, metrics)
         self._outputs = Outputs(settings)
         self._serving: tuple[StreamScorer, DriftMonitor] | None = None
+        self._clearances = Clearances(settings)
         self._cooldowns = (
             Cooldowns(client, settings, settings.cooldown) if settings.cooldown else None
         )
@@ -60,12 +63,14 @@ class Worker:
     def run(self) -> None:
         ensure_topics(self._client, self._settings.topics)
         self._models.refresh()
+        self._clearances.refresh()
         probes = {"/livez": self._watchdog.stall, "/readyz": self._why_not_ready}
         with (
             in_background(self._models.watch),
+            in_background(Repeating("reading verdicts", self._clearances.refresh).run),
             in_background(self._broker.watch),
             in_background(self._watchdog.watch),
-            serving(self._settings, self.metrics, probes),
+            serving(self._settings, self.metrics.registry, probes),
         ):
             self._await_model()
             while not self._stopping:
@@ -111,7 +116,9 @@ class Worker:
             with stage("score").time():
                 scored = scorer.score(part)
                 drift.observe(scored)
-                alerts = scored.alerts(drift=drift.drifting)
+                flagged = scored.alerts(drift=drift.drifting)
+                alerts = self._clearances.unmuted(flagged, scorer.model)
+                stats.muted += len(flagged) - len(alerts)
                 if self._cooldowns:
                     alerts = self._cooldowns.fold(alerts)
             with stage("publish").time():

@@ -36,7 +36,7 @@ def _read(
         starts = _start_offsets(consumer, bounds, since)
         consumer.assign(starts)
         chunks = (
-            _follow(consumer, starts, until) if follow else _read_to_end(consumer, starts, bounds)
+            _follow(consumer, starts, until) if follow else read_to_end(consumer, starts, bounds)
         )
         for records in chunks:
             yield records.take(
@@ -62,12 +62,13 @@ def _start_offsets(consumer: Consumer, bounds: dict[int, range], since: int) -> 
 def _follow(consumer: Consumer, starts: dict[int, int], until: int | None) -> Iterator[Records]:
     while until is None or time.time() < until / 1000:
         yield consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
-    yield from _read_to_end(consumer, starts, consumer.bounds())
+    yield from read_to_end(consumer, starts, consumer.bounds())
 
 
-def _read_to_end(
+def read_to_end(
     consumer: Consumer, starts: dict[int, int], bounds: dict[int, range]
 ) -> Iterator[Records]:
+    """Yield the records of a consumer that was assigned `starts`, up to the ends of `bounds`."""
     ends = {p: bounds[p].stop for p, start in starts.items() if start < bounds[p].stop}
     last_record = time.monotonic()
     # Compare positions, not record offsets: a partition may end with transaction markers.

@@ -1,6 +1,7 @@
-"""Reads verdicts and alerts from their topics."""
+"""Publishes verdicts, and reads verdicts and alerts from their topics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -9,11 +10,12 @@ import structlog
 
 from ringfence_core.kafka import Client, connect
 from ringfence_core.kafka.reading import read_topic
+from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.ledger import VerdictLedger
-from ringfence_schemas.messages import Alert
-from ringfence_schemas.records import Record
-from ringfence_schemas.wire import decode_alert, decode_verdict
+from ringfence_schemas.messages import Alert, Verdict
+from ringfence_schemas.records import Outgoing, Record, Records
+from ringfence_schemas.wire import OutputFormat, decode_alert, decode_verdict
 
 log = structlog.get_logger()
 
@@ -30,10 +32,27 @@ class Feedback:
     def of(cls, settings: Settings) -> Self:
         return cls(connect(settings.connection), settings.feedback_topic, settings.anomalies_topic)
 
+    def publish(self, verdicts: Sequence[Verdict], output: OutputFormat) -> None:
+        keys = [None if each.entity is None else str(each.entity).encode() for each in verdicts]
+        ensure_topics(self.client, [self.feedback_topic])
+        with closing(self.client.producer()) as producer:
+            producer.send(Outgoing(self.feedback_topic, keys, list(map(output.encoder, verdicts))))
+            producer.confirm()
+
+    def verdicts(self) -> list[Verdict]:
+        """The verdicts that the topic holds now."""
+        if self.feedback_topic not in self.client.topics():
+            return []
+        return list(self._read(self.feedback_topic, decode_verdict))
+
+    def follow(self) -> Iterator[list[Verdict]]:
+        """All the topic's verdicts and then new ones, with an empty list whenever it is quiet."""
+        chunks = read_topic(self.client, self.feedback_topic, follow=True)
+        return (list(_decoded(records, decode_verdict)) for records in chunks)
+
     def collect(self, ledger: VerdictLedger) -> None:
         """Add the topic's verdicts, with the features of the alerts that they refer to."""
-        if self.feedback_topic in self.client.topics():
-            ledger.add(self._read(self.feedback_topic, decode_verdict))
+        ledger.add(self.verdicts())
         self.attach_examples(ledger)
 
     def attach_examples(self, ledger: VerdictLedger) -> None:
@@ -66,13 +85,13 @@ class Feedback:
         follow: bool = False,
     ) -> Iterator[Message]:
         for records in read_topic(self.client, topic, since, follow=follow):
-            for record in records:
-                try:
-                    yield decode(record)
-                except (msgspec.DecodeError, ValueError, RecursionError) as error:
-                    position = {
-                        "topic": topic,
-                        "partition": record.partition,
-                        "offset": record.offset,
-                    }
-                    log.warning("record skipped", cause=str(error), **position)
+            yield from _decoded(records, decode)
+
+
+def _decoded(records: Records, decode: Callable[[Record], Message]) -> Iterator[Message]:
+    for record in records:
+        try:
+            yield decode(record)
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            place = {"topic": records.topic, "partition": record.partition, "offset": record.offset}
+            log.warning("record skipped", cause=str(error), **place)

@@ -23,6 +23,7 @@ class BatchStats:
     records: int
     events: int = 0
     alerts: int = 0
+    muted: int = 0
     moved_features: int = 0
     rejections: list[Rejection] = field(default_factory=list)
 
@@ -52,6 +53,8 @@ class Metrics:
         self.records = counter("records", "Input records committed. A block is one.")
         self.events = counter("events", "Events scored and confirmed.")
         self.alerts = counter("alerts", "Alerts published.")
+        self.muted = counter("muted_alerts", "Alerts held back because their entity was cleared.")
+        self.verdicts_failing = gauge("verdicts_failing", "1 while verdicts cannot be read.")
         self.dead_letters = counter("dead_letters", "Records or block rows refused.", "cause")
         self.batch_size = histogram("batch_events", "Events in a micro-batch.", SIZES)
         self.stage = histogram(
@@ -79,6 +82,7 @@ class Metrics:
         self.records.inc(stats.records)
         self.batch_size.observe(stats.events)
         self.alerts.inc(stats.alerts)
+        self.muted.inc(stats.muted)
         self.drift.set(stats.moved_features)
         for cause, rejections in groupby(stats.rejections, attrgetter("cause")):
             first, *others = rejections

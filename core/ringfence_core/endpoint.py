@@ -7,11 +7,10 @@ from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 
 import structlog
-from prometheus_client import MetricsHandler
+from prometheus_client import CollectorRegistry, MetricsHandler
 
 from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
-from ringfence_worker.monitoring.metrics import Metrics
 
 log = structlog.get_logger()
 
@@ -20,9 +19,11 @@ Probe = Callable[[], str | None]
 
 
 @contextmanager
-def serving(settings: Settings, metrics: Metrics, probes: Mapping[str, Probe]) -> Iterator[None]:
+def serving(
+    settings: Settings, metrics: CollectorRegistry, probes: Mapping[str, Probe]
+) -> Iterator[None]:
     class Handler(MetricsHandler):
-        registry = metrics.registry
+        registry = metrics
         timeout = 10
 
         def do_GET(self) -> None:  # noqa: N802 - the name is http.server's

@@ -1,0 +1,151 @@
+"""Reads the input topic, scores it as a worker does, and adds it to each entity's profile.
+
+The profiles and the offsets are written in one transaction, and only if the stored offsets have not
+moved meanwhile. So a crash, a rebalance or a second collector neither loses nor doubles evidence.
+Nothing is committed to Kafka: the consumer group only shares out the partitions.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import compress
+
+import numpy as np
+import structlog
+
+from ringfence_cases.current_model import CurrentModel
+from ringfence_cases.database.evidence import Evidence, OvertakenError, Position
+from ringfence_cases.profiles import HALF_LIFE_MS, Profiles
+from ringfence_core.kafka import Consumer, KafkaError, connect
+from ringfence_core.kafka.assignment import Assignment
+from ringfence_core.kafka.reading import POLL_SECONDS, read_to_end
+from ringfence_core.scoring import StreamScorer
+from ringfence_core.settings import Settings
+from ringfence_core.sources import arrival_times
+from ringfence_schemas.records import Records
+
+log = structlog.get_logger()
+
+# Larger polls spread the cost of each step over more events, and take more memory.
+POLL_RECORDS, PART_BYTES = 20_000, 2**23
+# Evidence is written after this long, or after so many times as long as the last write took. Longer
+# waits write a busy entity's profile less often, and leave more to read again after a crash.
+WRITE_SECONDS, WAIT_PER_WRITE = 1, 4
+
+
+class Collector:
+    def __init__(self, settings: Settings, evidence: Evidence) -> None:
+        self._settings, self._evidence = settings, evidence
+        self._client, self._models = connect(settings.connection), CurrentModel(settings)
+        self._scorer: StreamScorer | None = None
+        self._stored: dict[int, Position] = {}
+        self._read: dict[int, Position] = {}
+        self._write_seconds = 0.0
+        self.events = 0
+        """How many events this collector has written."""
+
+    def catch_up(self) -> None:
+        """Collect what the topic holds now. If another collector is at work, leave it to that."""
+        topic = self._settings.input_topic
+        self._models.get()
+        if topic not in self._client.topics():
+            raise KafkaError(f"the topic {topic} does not exist")
+        with closing(self._client.consumer(topic)) as consumer:
+            bounds = consumer.bounds()
+            starts = self._resume(bounds)
+            consumer.assign(starts)
+            chunks = read_to_end(consumer, starts, bounds)
+            try:
+                while self._collect(chunks):
+                    pass
+            except OvertakenError:
+                log.info("another process is collecting the evidence")
+
+    def follow(self, stopping: threading.Event) -> None:
+        """Collect until told to stop, sharing the partitions with other collectors."""
+        settings, assignment = self._settings, Assignment([])
+        self._models.get()
+        with closing(self._client.consumer(settings.input_topic, settings.cases_group)) as consumer:
+            consumer.subscribe(assignment)
+            while not stopping.is_set():
+                chunks = self._until_rebalance(consumer, assignment, stopping)
+                try:
+                    while self._collect(chunks):
+                        pass
+                except OvertakenError:
+                    log.info("another process collected the same records first")
+                if not stopping.is_set():
+                    starts = self._resume(consumer.bounds())
+                    consumer.seek(
+                        {partition: starts[partition] for partition in consumer.positions()}
+                    )
+
+    def _until_rebalance(
+        self, consumer: Consumer, assignment: Assignment, stopping: threading.Event
+    ) -> Iterator[Records]:
+        """Yield polls, and stop at the first that may not continue what was read before."""
+        while not stopping.is_set():
+            records = consumer.poll(POLL_RECORDS, POLL_SECONDS)
+            if records and (assignment.apply_changes() or self._goes_back(records)):
+                return
+            yield records
+
+    def _goes_back(self, records: Records) -> bool:
+        firsts = dict(zip(reversed(records.partitions), reversed(records.offsets), strict=True))
+        return any(p not in self._read or first < self._read[p].next for p, first in firsts.items())
+
+    def _resume(self, bounds: dict[int, range]) -> dict[int, int]:
+        """Forget what was not written, and return the offsets to read from."""
+        stored = self._evidence.positions()
+        self._stored = {partition: stored.get(partition, Position()) for partition in bounds}
+        self._read = dict(self._stored)
+        for partition, held in bounds.items():
+            offset = self._stored[partition].next
+            if offset > held.stop:
+                log.warning("the partition was emptied, so it is read again", partition=partition)
+                self._read[partition] = Position()
+            elif 0 < offset < held.start:
+                log.warning(
+                    "records were deleted unread", partition=partition, count=held.start - offset
+                )
+        return {p: max(self._read[p].next, held.start) for p, held in bounds.items()}
+
+    def _collect(self, chunks: Iterator[Records]) -> bool:
+        """Read until a write is due, and write. Returns False once the chunks have ended."""
+        due = time.monotonic() + max(WRITE_SECONDS, WAIT_PER_WRITE * self._write_seconds)
+        model, has_more = self._models.get(), False
+        if not self._scorer or self._scorer.model is not model:
+            self._scorer = StreamScorer(model)
+
+        def parts(scorer: StreamScorer) -> Iterator[Profiles]:
+            nonlocal has_more
+            for records in chunks:
+                size = sum(map(len, filter(None, records.values)))
+                for part in records.parts(1 + len(records) * PART_BYTES // (1 + size)):
+                    yield self._summed(part, scorer)
+                if has_more := time.monotonic() > due:
+                    return
+
+        profiles = Profiles.merge(parts(self._scorer), model.layout)
+        if ends := {p: end for p, end in self._read.items() if end != self._stored[p]}:
+            started = time.monotonic()
+            self._evidence.add(profiles, self._stored, ends)
+            self._write_seconds = time.monotonic() - started
+            self._stored |= ends
+            self.events += int(profiles.events.sum())
+        return has_more
+
+    def _summed(self, records: Records, scorer: StreamScorer) -> Profiles:
+        latest = {partition: position.arrival for partition, position in self._read.items()}
+        arrivals = arrival_times(records, latest)
+        for partition, offset in records.next_offsets().items():
+            self._read[partition] = Position(offset, int(latest[partition]))
+        scored = scorer.score(records)
+        batch, live = scored.batch, ~scored.replayed
+        arrived = np.where(arrivals > 0, arrivals, int(1000 * time.time()))[batch.records]
+        # Within these bounds, a false `ts` at most halves an event's weight.
+        times = np.clip(np.array(batch.ts, np.int64), arrived - HALF_LIFE_MS, arrived)
+        entities = list(map(str, compress(batch.entities, live)))
+        rows, scores = batch.features[live], scored.scores.score[live]
+        return Profiles.of(scorer.model.layout, rows, entities, times[live], scores)

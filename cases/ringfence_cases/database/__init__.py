@@ -1,0 +1,1 @@
+"""The database of evidence and cases: SQLite by default, or PostgreSQL. It needs no torch."""

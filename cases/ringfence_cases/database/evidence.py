@@ -1,0 +1,148 @@
+"""Stores each entity's profile, together with the offsets up to which the profiles count."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import sqlalchemy as sa
+
+from ringfence_cases.database import tables
+from ringfence_cases.database.connection import (
+    KEYS_AT_ONCE,
+    Database,
+    DatabaseError,
+    add,
+    in_chunks,
+    put,
+)
+from ringfence_cases.database.tables import key_of, layouts, offsets
+from ringfence_cases.moments import Moments
+from ringfence_cases.profiles import Profiles
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.messages import Identifier
+
+
+class Position(NamedTuple):
+    next: int = 0
+    arrival: int = 0
+    """When the record before `next` arrived."""
+
+
+class OvertakenError(Exception):
+    """Another collector wrote first, so these events may be counted already."""
+
+
+class Evidence:
+    def __init__(self, database: Database, topic: str) -> None:
+        self._database, self._topic = database, topic
+
+    def positions(self) -> dict[int, Position]:
+        with self._database.reading() as connection:
+            rows = connection.execute(sa.select(offsets)).all()
+        if other := next((row.topic for row in rows if row.topic != self._topic), None):
+            raise DatabaseError(
+                f"{self._database.name} holds the evidence of the topic {other}, not of"
+                f" {self._topic}: give each stream a DATABASE_URL of its own"
+            )
+        return {row.partition: Position(row.next, row.arrival) for row in rows}
+
+    def add(
+        self,
+        profiles: Profiles,
+        starts: Mapping[int, Position],
+        ends: Mapping[int, Position],
+    ) -> None:
+        """Add the events between two positions, if the stored positions are still the first."""
+        with self._database.writing() as connection:
+            for partition in sorted(ends):
+                self._advance(connection, partition, starts[partition], ends[partition])
+            if profiles:
+                _add_profiles(connection, profiles)
+
+    def read(self, layout: Layout, entities: Iterable[Identifier] | None = None) -> Profiles:
+        """The profiles of these entities, or of all."""
+        with self._database.reading() as connection:
+            if entities is None:
+                query = sa.select(tables.profiles).order_by(tables.profiles.c.key)
+                rows = connection.execute(query, execution_options={"yield_per": KEYS_AT_ONCE})
+                chunks: Iterable[Sequence[sa.Row[Any]]] = rows.partitions()
+            else:
+                chunks = _rows_of(connection, sorted(map(key_of, entities)))
+            parts = [part for chunk in chunks for part in _decoded(connection, chunk, layout)]
+        return Profiles.stack(parts) if parts else Profiles.empty(layout)
+
+    def _advance(
+        self, connection: sa.Connection, partition: int, start: Position, end: Position
+    ) -> None:
+        add(
+            connection, offsets, [{"partition": partition, "topic": self._topic, **start._asdict()}]
+        )
+        unmoved = (offsets.c.partition == partition) & (offsets.c.next == start.next)
+        if not connection.execute(offsets.update().where(unmoved).values(end._asdict())).rowcount:
+            raise OvertakenError
+
+
+def _add_profiles(connection: sa.Connection, new: Profiles) -> None:
+    layout = msgspec.msgpack.encode(new.layout)
+    layout_key = key_of(layout.hex())
+    add(connection, layouts, [{"key": layout_key, "message": layout}])
+    keys = list(map(key_of, new.entities))
+    # Taking keys in order keeps two collectors from waiting for each other.
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    for start in range(0, len(order), KEYS_AT_ONCE):
+        numbers = order[start : start + KEYS_AT_ONCE]
+        (rows,) = _rows_of(connection, [keys[number] for number in numbers], lock=True)
+        parts = [new.take(numbers), *_decoded(connection, rows, new.layout)]
+        merged = Profiles.merge(parts, new.layout)
+        stored, encoded = {row.key for row in rows}, _encoded(merged, layout_key)
+        put(connection, tables.profiles, [row for row in encoded if row["key"] in stored])
+        if unstored := [row for row in encoded if row["key"] not in stored]:
+            try:
+                connection.execute(tables.profiles.insert(), unstored)
+            except sa.exc.IntegrityError:
+                raise OvertakenError from None
+
+
+def _rows_of(
+    connection: sa.Connection, keys: Sequence[bytes], *, lock: bool = False
+) -> Iterator[Sequence[sa.Row[Any]]]:
+    key = tables.profiles.c.key
+    for chunk in in_chunks(keys):
+        query = sa.select(tables.profiles).where(key.in_(chunk)).order_by(key)
+        yield connection.execute(query.with_for_update() if lock else query).all()
+
+
+def _encoded(profiles: Profiles, layout_key: bytes) -> list[dict[str, Any]]:
+    moments = np.stack([*profiles.overall.arrays, *profiles.recent.arrays], axis=1, dtype="<f4")
+    now = int(1000 * time.time())
+    columns = profiles.entities, profiles.events.tolist(), profiles.last_times.tolist(), moments
+    return [
+        {
+            "key": key_of(entity),
+            "entity": str(entity).encode(),
+            "layout": layout_key,
+            "events": events,
+            "last_ts": last_time,
+            "written": now,
+            "moments": own.tobytes(),
+        }
+        for entity, events, last_time, own in zip(*columns, strict=True)
+    ]
+
+
+def _decoded(
+    connection: sa.Connection, rows: Sequence[sa.Row[Any]], wanted: Layout
+) -> Iterator[Profiles]:
+    for layout_key, same in groupby(sorted(rows, key=lambda row: row.layout), lambda r: r.layout):
+        stored = connection.scalar(sa.select(layouts.c.message).where(layouts.c.key == layout_key))
+        layout = msgspec.msgpack.decode(stored or b"", type=Layout)
+        _, entities, _, events, last_times, _, blobs = zip(*same, strict=True)
+        moments = np.frombuffer(b"".join(blobs), "<f4").reshape(len(blobs), 6, -1).swapaxes(0, 1)
+        names: list[Identifier] = [entity.decode() for entity in entities]
+        numbers = np.array(events), np.array(last_times)
+        yield Profiles(
+            layout, names, *numbers, Moments(*moments[:3]), Moments(*moments[3:])
+        ).in_layout(wanted)

@@ -1,0 +1,34 @@
+"""Runs the case service as a process of its own, with metrics and probes."""
+
+import signal
+import threading
+
+import structlog
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from ringfence_cases.database.connection import Database
+from ringfence_cases.database.evidence import Evidence
+from ringfence_cases.metrics import ServiceMetrics
+from ringfence_cases.service import CaseService
+from ringfence_core.detector.devices import limit_threads
+from ringfence_core.endpoint import serving
+from ringfence_core.settings import Settings
+
+log = structlog.get_logger()
+
+
+def serve(settings: Settings, *, ranks: bool) -> None:
+    limit_threads(settings.threads)
+    stopping, registry = threading.Event(), CollectorRegistry()
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(signal_number, lambda *_: stopping.set())
+    with Database(settings) as database:
+        # A wrong database is better reported now than tried again for ever.
+        Evidence(database, settings.input_topic).positions()
+        service = CaseService(settings, database, ranks=ranks)
+        ProcessCollector(registry=registry)
+        registry.register(ServiceMetrics(service))
+        probes = {"/livez": lambda: None, "/readyz": lambda: "; ".join(service.faults()) or None}
+        with service.running(), serving(settings, registry, probes):
+            log.info("following cases", topic=settings.input_topic, database=database.name)
+            stopping.wait()
