@@ -13,6 +13,7 @@ from ringfence_core.detector.model import Model, Scores
 from ringfence_core.sample import entity_hashes
 from ringfence_core.store.documents import Training
 from ringfence_core.store.models import ModelStore
+from ringfence_core.store.seen import Seen
 from ringfence_schemas.batch import Matrix, mostly_missing
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -164,7 +165,9 @@ def fit(
     if entities is not None and len(entities) != len(matrix):
         raise RingfenceError(f"{len(entities):,} entities were given for {len(matrix):,} rows")
     codes = None if entities is None else entity_hashes(entities)
-    return Detector(pipeline.fit(matrix, layout, options, known, codes).to(device))
+    model = pipeline.fit(matrix, layout, options, known, codes)
+    model.seen = Seen.of(known, entities_of(known_anomalies, layout))
+    return Detector(model.to(device))
 
 
 def load(
@@ -194,6 +197,7 @@ def load(
     model = source.load(version).to(device)
     # If this detector is saved elsewhere, the next refit there needs the reference.
     model.reference = source.reference(model.version)
+    model.seen = source.seen(model.version)
     if alert_rate is not None:
         model.alert_rate = _checked(alert_rate)
     return Detector(model)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ringfence_core.sample import Integers
 from ringfence_core.survey import LayoutSurvey
-from ringfence_schemas.batch import Batch, Matrix
+from ringfence_schemas.batch import Batch
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Records
@@ -32,8 +32,8 @@ class EventSource(Protocol):
 
     def batches(self, layout: Layout) -> Iterator[Batch]: ...
 
-    def anomalies(self, layout: Layout) -> Iterator[Matrix]:
-        """The rows that the source itself labels as anomalies."""
+    def anomalies(self, layout: Layout) -> Iterator[Batch]:
+        """The events that the source itself labels as anomalies."""
         return iter(())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ringfence.files import EventFile
 from ringfence_core.sources import EventSource
-from ringfence_schemas.batch import Batch, Matrix
+from ringfence_schemas.batch import Batch
 from ringfence_schemas.layout import Layout
 
 
@@ -30,5 +30,6 @@ class LabelledSource(EventSource):
         for batch, anomalous in self._events.labelled(layout):
             yield batch.take(np.flatnonzero(~anomalous).tolist())
 
-    def anomalies(self, layout: Layout) -> Iterator[Matrix]:
-        return (batch.features[anomalous] for batch, anomalous in self._events.labelled(layout))
+    def anomalies(self, layout: Layout) -> Iterator[Batch]:
+        for batch, anomalous in self._events.labelled(layout):
+            yield batch.take(np.flatnonzero(anomalous).tolist())

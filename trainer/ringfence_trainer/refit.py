@@ -11,6 +11,7 @@ from ringfence_core.sources import EventSource
 from ringfence_core.store.documents import Outcome, Pointer, Refit, Training
 from ringfence_core.store.files import StoreError
 from ringfence_core.store.models import ModelStore
+from ringfence_core.store.seen import Seen
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_core.verdicts.store import VerdictStore
@@ -69,7 +70,8 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     exclusions = ledger.exclusions()
     window = read_window(batches, layout.width, options.seed, exclusions)
     verdicts.add(ledger.changes())
-    known = np.concatenate([ledger.examples("anomalous", layout), *source.anomalies(layout)])
+    labelled = list(source.anomalies(layout))
+    known = np.concatenate([ledger.examples("anomalous", layout), *(b.features for b in labelled)])
     stats = window.stats
     counts = {"read": stats.events, "refused": stats.rejected.total(), "excluded": stats.excluded}
     counts |= {"sampled": len(window.sample), "known_anomalies": len(known)}
@@ -85,6 +87,8 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
         trained = train(window.sample, layout, options, known, predecessor)
     except TooLittleDataError as error:
         raise TooLittleDataError(f"{error}{stats.causes}{source.error_hint}") from None
+    senders = [entity for batch in labelled for entity in batch.entities]
+    trained.model.seen = Seen.of(known, senders, ledger.on_entities())
     log.info("model trained", **trained.counts)
     if warning := trained.model.calibration.size_warning(options.alert_rate):
         log.warning(warning)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from ringfence_core.detector.profile import Profile
 from ringfence_core.detector.reasons import top_reasons
 from ringfence_core.detector.relations import Relations
 from ringfence_core.sample import Sample
+from ringfence_core.store.seen import Seen
 from ringfence_schemas.batch import Mask, Matrix, has_missing
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
@@ -60,6 +61,8 @@ class Model:
     alert_rate: float
     reference: Sample | None = None
     """A sample of recent days' normal events, for the next refit. Scoring does not use it."""
+    seen: Seen = field(default_factory=Seen)
+    """The labels that it was trained with, for backtests. Scoring does not use them."""
     version: str = ""
 
     def __post_init__(self) -> None:

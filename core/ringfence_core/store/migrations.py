@@ -1,7 +1,7 @@
 """Converts a version from an earlier release's format to the current one, as it is loaded."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,9 @@ from torch import Tensor
 
 from ringfence_core.sample import Sample
 from ringfence_core.store.documents import Manifest
+from ringfence_core.store.seen import Seen
+from ringfence_core.verdicts.ledger import VerdictLedger
+from ringfence_schemas.messages import Verdict
 
 
 def migrate(manifest: Manifest, tensors: dict[str, Tensor]) -> None:
@@ -28,3 +31,14 @@ def migrated_reference(manifest: Manifest, arrays: Mapping[str, Any]) -> Sample:
         days = np.full(len(rows), int(1000 * manifest.created.timestamp()))
         return replace(Sample.of_rows(rows), days=days)
     return Sample(**arrays)
+
+
+def presumably_seen(manifest: Manifest, verdicts: Iterable[Verdict]) -> Seen:
+    """Format 1 has no record of a version's labels, so every older verdict counts as one."""
+    created = 1000 * manifest.created.timestamp()
+    ledger = VerdictLedger(verdict for verdict in verdicts if (verdict.ts or 0) <= created)
+    # Any known anomalies beyond the verdicts' examples came from a file, or from Python.
+    examples = len(ledger.examples("anomalous", manifest.blueprint.layout))
+    known = manifest.training.rows.get("known_anomalies", math.inf)
+    unnamed = bool(manifest.blueprint.classifier) and known > examples
+    return replace(Seen.of(None, [], ledger.on_entities()), unnamed=np.array(unnamed))

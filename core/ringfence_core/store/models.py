@@ -28,7 +28,9 @@ from ringfence_core.store.documents import (
     read_all,
 )
 from ringfence_core.store.files import Files, StoreError
-from ringfence_core.store.migrations import migrate, migrated_reference
+from ringfence_core.store.migrations import migrate, migrated_reference, presumably_seen
+from ringfence_core.store.seen import Seen
+from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.layout import Layout
 
 POINTER = "current.json"
@@ -36,17 +38,20 @@ LAST_REFIT = "last-refit.json"
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 REFERENCE = "reference.safetensors"
+SEEN = "seen.safetensors"
 VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 
 
 class ModelStore:
     def __init__(self, location: str | PathLike[str]) -> None:
         self._files = Files(fspath(location))
+        self._verdicts = VerdictStore(location)
         self.name = self._files.name
 
     def add(self, model: Model, training: Training) -> str:
         """Store a model as a new version, without making it current."""
         contents = {WEIGHTS: safetensors.torch.save(model.tensors())}
+        contents[SEEN] = safetensors.numpy.save(vars(model.seen))
         if model.reference is not None:
             contents[REFERENCE] = safetensors.numpy.save(vars(model.reference))
         checksums = {name: sha256(content).hexdigest() for name, content in contents.items()}
@@ -147,6 +152,13 @@ class ModelStore:
             return None
         arrays = safetensors.numpy.load(self._checked(version, manifest, REFERENCE))
         return migrated_reference(manifest, arrays)
+
+    def seen(self, version: str) -> Seen:
+        """The labels that a version was trained with. Workers have no use for them."""
+        manifest = self.manifest(version)
+        if SEEN not in manifest.checksums:
+            return presumably_seen(manifest, self._verdicts.read())
+        return Seen(**safetensors.numpy.load(self._checked(version, manifest, SEEN)))
 
     def last_refit(self) -> Refit | None:
         return read(self._files, LAST_REFIT, Refit)
