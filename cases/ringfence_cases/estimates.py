@@ -1,0 +1,127 @@
+"""Estimates a model's precision, and the bots that it misses, from the queue's exploring picks.
+
+Most verdicts are on entities that something ranked high, so they say little about the others. An
+exploring pick was drawn at random with a known chance, and stands for 1 / chance entities (Hansen
+and Hurwitz). A draw is only among undecided entities, so those decided before it are added (Raj).
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringfence_schemas.batch import Mask
+from ringfence_schemas.messages import Verdict
+
+Numbers = NDArray[np.float64]
+
+# An estimate needs this many picks of the entities that it is about. Fewer give one sooner, but
+# its interval is then less often right.
+MIN_PICKS = 10
+# The normal quantile of a 95% interval.
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Estimates:
+    flagged_picks: int
+    passed_picks: int
+    precision: Estimate | None
+    """The share of the flagged entities that are bots, or None with too few flagged picks."""
+    missed: Estimate | None
+    """The number of bots that are not flagged, or None with too few passed picks."""
+
+
+def estimate(verdicts: Mapping[str, Verdict], flagged: Mapping[str, bool]) -> Estimates:
+    """Estimate both figures for the entities in `flagged`, which says whether each one is.
+
+    `verdicts` is as `VerdictLedger.on_entities` gives it. Leave the entities whose verdicts the
+    model was trained with out of both arguments.
+    """
+    draws = _Draws(verdicts)
+    is_bot = np.array([verdict.label == "anomalous" for verdict in verdicts.values()], bool)
+    # A pick of any other entity is still a draw, and one that found nothing.
+    is_flagged, is_passed = (
+        np.array([flagged.get(entity) == side for entity in verdicts], bool)
+        for side in (True, False)
+    )
+    flagged_picks, passed_picks = draws.count(is_flagged), draws.count(is_passed)
+    total = sum(flagged.values())
+    return Estimates(
+        flagged_picks,
+        passed_picks,
+        _share(draws, is_bot, is_flagged, total) if flagged_picks >= MIN_PICKS else None,
+        _count(draws, is_bot, is_passed, len(flagged) - total)
+        if passed_picks >= MIN_PICKS
+        else None,
+    )
+
+
+class _Draws:
+    """The exploring picks among some verdicts. A mask has an entry for each verdict."""
+
+    def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
+        self._times = np.array([verdict.ts or 0 for verdict in verdicts.values()])
+        self._chances = np.array([verdict.chance or 0 for verdict in verdicts.values()], float)
+        self._is_pick = self._chances > 0
+
+    def count(self, among: Mask) -> int:
+        return int((self._is_pick & among).sum())
+
+    def weights(self, among: Mask) -> Numbers:
+        """How many undecided entities each of these picks stands for."""
+        return np.asarray(1 / (self._chances[self._is_pick & among] * self._is_pick.sum()))
+
+    def decided_before(self, among: Mask) -> float:
+        """How many of these had a verdict before the average draw. A tie in time counts half."""
+        times, drawn = np.sort(self._times[among]), self._times[self._is_pick]
+        twice = np.searchsorted(times, drawn, "left") + np.searchsorted(times, drawn, "right")
+        return float((twice - among[self._is_pick]).mean() / 2)
+
+
+def _share(draws: _Draws, is_bot: Mask, among: Mask, size: int) -> Estimate:
+    """The share of bots in a group, with Wilson's interval at Kish's effective sample size."""
+    weights = draws.weights(among)
+    share = draws.weights(among & is_bot).sum() / weights.sum()
+    slack = Z**2 * np.square(weights).sum() / weights.sum() ** 2
+    margin = math.sqrt(slack * max(share * (1 - share), 0) + slack**2 / 4)
+    low, high = ((share + slack / 2 + side * margin) / (1 + slack) for side in (-1, 1))
+    known, undecided = draws.decided_before(among & is_bot), size - draws.decided_before(among)
+    bots = known + undecided * np.array([share, low, high])
+    return Estimate(*(_possible(bots, is_bot, among, size) / size).tolist())
+
+
+def _count(draws: _Draws, is_bot: Mask, among: Mask, size: int) -> Estimate:
+    """The number of bots in a group, with the gamma interval for a weighted count of rare events.
+
+    A normal interval would be too short here, and would have no width if no pick was a bot.
+    """
+    found, weights = draws.weights(among & is_bot), draws.weights(among)
+    total, variance = found.sum(), np.square(found).sum()
+    low = _gamma_quantile(total, variance, -Z) if len(found) else 0
+    # The upper end allows for one more bot among the picks.
+    high = _gamma_quantile(total + weights.mean(), variance + np.square(weights).mean(), Z)
+    bots = draws.decided_before(among & is_bot) + np.array([total, low, high])
+    return Estimate(*_possible(bots, is_bot, among, size).tolist())
+
+
+def _possible(bots: Numbers, is_bot: Mask, among: Mask, size: int) -> Numbers:
+    """Keep numbers of bots within what the verdicts already prove."""
+    return np.asarray(bots.clip((among & is_bot).sum(), size - (among & ~is_bot).sum()))
+
+
+def _gamma_quantile(mean: float, variance: float, z: float) -> float:
+    """Wilson and Hilferty's approximation."""
+    spread = variance / mean**2 / 9
+    return mean * max(1 - spread + z * math.sqrt(spread), 0) ** 3
