@@ -13,6 +13,10 @@ from ringfence_schemas.errors import RingfenceError
 Numbers = NDArray[Any]
 # More training rows help the baselines, but the one-class SVM's time grows at least quadratically.
 BASELINE_ROWS = 10_000
+UNNAMED_WARNING = (
+    "Some anomalies in training named no entity. If their entities have other events in this file,"
+    " recall is too high."
+)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ import numpy as np
 
 from ringfence.cli.file_scoring import load_model, log_rejections
 from ringfence.display import print_table
-from ringfence.evaluation import Numbers, Ranking
+from ringfence.evaluation import UNNAMED_WARNING, Numbers, Ranking
 from ringfence.evaluation import baselines as classical_detectors
 from ringfence.files import Columns, EventFile, open_file
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.settings import Settings
 from ringfence_core.store.models import ModelStore
+from ringfence_core.store.seen import Seen
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -30,21 +31,21 @@ def run(
     **columns: Any,
 ) -> None:
     events, store, rate = (
-        open_file(file, Columns(**columns)),
+        open_file(file, Columns(**columns, mark_row_numbers=True)),
         ModelStore(settings.store),
         settings.alert_rate,
     )
     training: Matrix | None
     if version or (store.current() and not split):
         model = load_model(settings, version)
-        rows, labels = _read(events, model.layout)
         reference = store.reference(model.version)
         training = reference.features if reference else None
         print(f"The stored model {model.version}.")
+        rows, labels = _read(events, model.layout, store.seen(model.version))
     else:
         limit_threads(settings.threads)
         layout = events.layout() or Layout(1)
-        rows, labels = _read(events, layout)
+        rows, labels = _read(events, layout, Seen())
         normal = np.random.default_rng(seed).permutation(np.flatnonzero(~labels))
         chosen = normal[: len(normal) // 2]
         training, rows, labels = rows[chosen], np.delete(rows, chosen, 0), np.delete(labels, chosen)
@@ -67,12 +68,24 @@ def run(
     print_table(HEADER, table)
 
 
-def _read(events: EventFile, layout: Layout) -> tuple[Matrix, Mask]:
-    rows, labels = [np.empty((0, layout.width), np.float32)], [np.empty(0, bool)]
+def _read(events: EventFile, layout: Layout, seen: Seen) -> tuple[Matrix, Mask]:
+    """Return the rows and labels, without the anomalies that the model was trained with."""
+    rows, labels, left_out = [np.empty((0, layout.width), np.float32)], [np.empty(0, bool)], 0
     for batch, batch_labels in events.labelled(layout):
         log_rejections(batch)
-        rows.append(batch.features)
-        labels.append(batch_labels)
+        learned = batch_labels & seen.as_anomalies(batch)
+        rows.append(batch.features[~learned])
+        labels.append(batch_labels[~learned])
+        left_out += int(learned.sum())
+    if left_out and not any(each.any() for each in labels):
+        raise RingfenceError(
+            f"the model was trained with all the anomalies in the file ({left_out:,}), or with"
+            " their entities. Use a later file, or add --split"
+        )
+    if left_out:
+        print(f"Anomalies left out, as it was trained with them or their entities: {left_out:,}.")
+    if seen.unnamed:
+        print(UNNAMED_WARNING)
     return np.concatenate(rows), np.concatenate(labels)
 
 
