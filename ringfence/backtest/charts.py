@@ -2,11 +2,13 @@
 
 import base64
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from ringfence.backtest.outcome import Outcome
+from ringfence.backtest.judgement import Findings, Judgement
+from ringfence.backtest.outcome import Outcome, Outcomes
 from ringfence.evaluation import Ranking
 from ringfence_core.detector.blueprint import Shape
 from ringfence_schemas.batch import Matrix
@@ -24,28 +26,36 @@ GREY = "#94a3b8"
 # More bins show finer detail, and more noise.
 BINS = 60
 
-Outcomes = Mapping[str, Outcome]
-"""Each model's outcome, keyed by its name in the legend."""
+
+def charts(outcomes: Outcomes, findings: Findings) -> Iterator[tuple[str, str]]:
+    """Yield each chart's title and data URL."""
+    for title, figure in figures(outcomes, findings):
+        picture = io.BytesIO()
+        figure.savefig(picture, dpi=150, metadata={"Software": None})
+        yield title, _data_url(picture)
 
 
-def charts(outcomes: Outcomes) -> Iterator[tuple[str, str]]:
-    """Yield each chart's title and data URL. Version names are the only user text in a chart."""
-    drawings = {
-        "Alerts over time": _over_time,
-        "Scores against the threshold": _scores,
-        "Map of the codes": _code_map,
+def figures(outcomes: Outcomes, findings: Findings) -> Iterator[tuple[str, Figure]]:
+    """Yield each chart with its title. No chart holds any of the user's text."""
+    drawings: dict[str, Callable[[Axes], None]] = {
+        "Alerts over time": partial(_over_time, outcomes=outcomes),
+        "Scores against the threshold": partial(_scores, outcomes=outcomes),
+        "Map of the codes": partial(_code_map, outcomes=outcomes),
     }
-    if all(each.recall is not None and not np.all(each.labels) for each in outcomes.values()):
-        drawings["Precision and recall"] = _precision_recall
+    judgements = findings.judgements
+    if findings.first and all(each.unseen.any() for each in judgements.values()):
+        if findings.first.unit == "entities":
+            # Precision is unknown, because most entities were never examined.
+            drawings["Recall against workload"] = partial(_workload, judgements=judgements)
+        elif all(each.normal.any() for each in judgements.values()):
+            drawings["Precision and recall"] = partial(_precision_recall, judgements=judgements)
     for title, draw in drawings.items():
         figure = Figure(figsize=(5.6, 3.1), layout="constrained")
         axes = figure.subplots()
         axes.spines[["top", "right"]].set_visible(False)
-        draw(axes, outcomes)
-        axes.legend(frameon=False, fontsize="small")
-        picture = io.BytesIO()
-        figure.savefig(picture, dpi=150, metadata={"Software": None})
-        yield title, _data_url(picture)
+        draw(axes)
+        figure.legend(loc="outside upper right", ncols=3, frameon=False, fontsize="small")
+        yield title, figure
 
 
 def _over_time(axes: Axes, outcomes: Outcomes) -> None:
@@ -74,7 +84,7 @@ def _scores(axes: Axes, outcomes: Outcomes) -> None:
     for (name, outcome), colour in zip(outcomes.items(), COLOURS, strict=False):
         bins = np.histogram(outcome.score, BINS, (0, top))
         axes.stairs(*bins, fill=colour == COLOURS[0], color=colour, alpha=0.8, label=name)
-    axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
+    axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label="Threshold")
     axes.set(xlabel="Score", ylabel="Events", yscale="log", ylim=(0.5, None))
 
 
@@ -86,7 +96,7 @@ def _code_map(axes: Axes, outcomes: Outcomes) -> None:
     centre = usual.mean(axis=0)
     directions = np.linalg.eigh((usual - centre).T @ (usual - centre))[1][:, :-3:-1]
     spread = ((usual - centre) @ directions).std(axis=0) + 1e-9
-    for flagged, style in {False: (GREY, 4, "passed"), True: (COLOURS[0], 10, "flagged")}.items():
+    for flagged, style in {False: (GREY, 4, "Passed"), True: (COLOURS[0], 10, "Flagged")}.items():
         # asinh compresses large distances. Otherwise the normal events would shrink to a dot.
         x, y = np.arcsinh((codes[flagged] - centre) @ directions / spread / 2).T
         axes.scatter(
@@ -95,10 +105,20 @@ def _code_map(axes: Axes, outcomes: Outcomes) -> None:
     axes.set(xticks=[], yticks=[], xlabel="First principal axis", ylabel="Second")
 
 
-def _precision_recall(axes: Axes, outcomes: Outcomes) -> None:
-    for (name, outcome), colour in zip(outcomes.items(), COLOURS, strict=False):
-        assert outcome.labels is not None
-        ranking = Ranking.of(outcome.labels, outcome.score)
+def _workload(axes: Axes, judgements: Mapping[str, Judgement]) -> None:
+    for (name, each), colour in zip(judgements.items(), COLOURS, strict=False):
+        scores, caught = np.sort(each.score[~each.seen]), np.sort(each.score[each.unseen])[::-1]
+        flagged = len(scores) - np.searchsorted(scores, caught)
+        recall = np.arange(len(caught) + 1) / len(caught)
+        axes.step([1, *flagged, len(scores)], [*recall, 1], where="post", color=colour, label=name)
+    axes.set(xscale="log", ylim=(-0.02, 1.03), ylabel="Recall on unseen bans")
+    axes.set(xlabel="Entities reviewed, highest score first")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def _precision_recall(axes: Axes, judgements: Mapping[str, Judgement]) -> None:
+    for (name, each), colour in zip(judgements.items(), COLOURS, strict=False):
+        ranking = Ranking.of(each.unseen[~each.seen], each.score[~each.seen])
         _, steps = np.unique(ranking.caught, return_index=True)
         label = f"{name}: average precision {ranking.average_precision:.2f}"
         points = ranking.recall[steps], ranking.precision[steps]

@@ -1,8 +1,10 @@
 """One model's pass over a file."""
 
+import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ringfence.evaluation import Numbers
 from ringfence.files import EventFile
 from ringfence_core.detector.model import Model
 from ringfence_core.reservoir import Reservoir
-from ringfence_core.scoring import Scored, StreamScorer
+from ringfence_core.scoring import StreamScorer
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
@@ -26,20 +28,17 @@ class Outcome:
     """A few numbers for each event, and the worst alert of each entity."""
 
     model: Model
+    entities: list[str]
     ts: Numbers
     score: Numbers
     flagged: Mask
     labels: Mask | None
+    learned: set[str]
+    """The entities that the model was trained with as anomalous."""
     cases: list[Case]
     refused: Counter[str]
     codes: dict[bool, Matrix]
     """Samples of the codes: flagged events under True, and the other events under False."""
-
-    @property
-    def recall(self) -> float | None:
-        if self.labels is None or not self.labels.any():
-            return None
-        return float(self.flagged[self.labels].mean())
 
     def only_here(self, other: "Outcome") -> list[Case]:
         """The cases whose entities the other model does not flag."""
@@ -47,13 +46,17 @@ class Outcome:
         return [case for case in self.cases if str(case.worst.entity) not in theirs]
 
 
+Outcomes = Mapping[str, Outcome]
+"""Each model's outcome, keyed by its role. The model under test comes first."""
+
+
 def run_model(
     events: EventFile,
     model: Model,
-    banned: Collection[str] | None = None,
+    read_labels: bool,
     on_alerts: Callable[[Sequence[Alert]], object] = len,
 ) -> Outcome:
-    """Score a file. Labels come from `banned`, a set of entities, or else from the file."""
+    entities, learned = list[str](), set[str]()
     columns, cases, refused, scorer = [], Cases(), Counter[str](), StreamScorer(model)
     samples = {False: Reservoir(MAPPED_EVENTS, seed=0), True: Reservoir(MAPPED_ALERTS, seed=0)}
     for records in events.records(model.layout):
@@ -64,20 +67,18 @@ def run_model(
         refused.update(str(rejection.cause) for rejection in batch.rejections)
         for kind, sample in samples.items():
             sample.add(batch.features[scores.anomaly == kind])
-        columns.append(
-            (np.array(batch.ts, np.int64), scores.score, scores.anomaly, _among(scored, banned))
-        )
-    if not sum(len(ts) for ts, *_ in columns):
+        # With interning, an entity's events share one string.
+        names = [sys.intern(str(entity)) for entity in batch.entities]
+        entities += names
+        learned.update(compress(names, model.seen.as_anomalies(batch)))
+        columns.append((np.array(batch.ts, np.int64), scores.score, scores.anomaly))
+    if not entities:
         raise RingfenceError(f"no event of {events.name} could be scored: {dict(refused)}")
-    ts, score, flagged, listed = map(np.concatenate, zip(*columns, strict=True))
-    labels = _file_labels(events, model, len(ts)) if banned is None else listed
+    ts, score, flagged = map(np.concatenate, zip(*columns, strict=True))
+    labels = _file_labels(events, model, len(ts)) if read_labels else None
     codes = {kind: model.embed(*sample.columns()) for kind, sample in samples.items()}
-    return Outcome(model, ts, score, flagged, labels, cases.ranked(), refused, codes)
-
-
-def _among(scored: Scored, banned: Collection[str] | None) -> Mask:
-    return np.array(
-        [str(e) in banned for e in scored.batch.entities] if banned is not None else [], bool
+    return Outcome(
+        model, entities, ts, score, flagged, labels, learned, cases.ranked(), refused, codes
     )
 
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import jinja2
 
 from ringfence import display
-from ringfence.backtest.charts import Outcomes, charts, reconstruction_images
-from ringfence.backtest.outcome import Outcome
+from ringfence.backtest import wording
+from ringfence.backtest.charts import charts, reconstruction_images
+from ringfence.backtest.judgement import Findings
+from ringfence.backtest.outcome import Outcomes
 from ringfence_core.detector.model import Model
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.messages import Alert
@@ -15,7 +17,7 @@ from ringfence_schemas.text import printable
 ALERT_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 
 
-def render(file_name: str, outcomes: Outcomes) -> str:
+def render(file_name: str, outcomes: Outcomes, findings: Findings) -> str:
     """The first outcome is from the model under test. A second, if given, is compared with it."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ringfence.backtest", "."),
@@ -33,9 +35,10 @@ def render(file_name: str, outcomes: Outcomes) -> str:
     )
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["count"] = "{:,}".format
-    environment.globals |= {"pictures": _pictures, "at_budgets": _at_budgets}
+    environment.globals |= {"pictures": _pictures, "wording": wording, "alert_rates": ALERT_RATES}
     template = environment.get_template("report.html")
-    return template.render(file_name=file_name, outcomes=outcomes, charts=list(charts(outcomes)))
+    drawn = list(charts(outcomes, findings))
+    return template.render(file_name=file_name, outcomes=outcomes, findings=findings, charts=drawn)
 
 
 def _pictures(alert: Alert, model: Model) -> Sequence[str]:
@@ -44,13 +47,3 @@ def _pictures(alert: Alert, model: Model) -> Sequence[str]:
     features = alert.features
     row = as_float32(list(features.values()) if isinstance(features, dict) else features)
     return reconstruction_images(row, model.expected(row[None])[0], shape)
-
-
-def _at_budgets(outcome: Outcome) -> list[tuple[float, int, int]]:
-    """Return (alert rate, anomalies caught, false alerts) for each of several alert rates."""
-    assert outcome.labels is not None
-    p_values, labels = 10.0**-outcome.score, outcome.labels
-    return [
-        (rate, int((p_values[labels] < rate).sum()), int((p_values[~labels] < rate).sum()))
-        for rate in sorted({*ALERT_RATES, outcome.model.alert_rate})
-    ]

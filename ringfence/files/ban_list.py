@@ -8,6 +8,10 @@ from ringfence.files.delimited import text_rows
 from ringfence_schemas.errors import RingfenceError
 
 
+class NoEntityColumnError(RingfenceError):
+    """The list is a table, and no column is known to hold the entities."""
+
+
 def read_ban_list(path: Path, columns: Columns = Columns()) -> list[str]:  # noqa: B008 - frozen
     """Return the entities. If there is a label column, return only those labelled as anomalies."""
     rows = text_rows(path)
@@ -21,7 +25,9 @@ def read_ban_list(path: Path, columns: Columns = Columns()) -> list[str]:  # noq
         ):
             return _from_table(path, row, rows[index + 1 :], columns)
     if is_table:
-        raise RingfenceError(f"{path.name} has several columns: name the entities' with --entity")
+        raise NoEntityColumnError(
+            f"{path.name} has several columns: name the entities' with --entity"
+        )
     return [row[0] for row in rows]
 
 

@@ -5,13 +5,19 @@ from typing import Any
 
 import msgspec
 
-from ringfence.backtest.outcome import Outcome, run_model
+from ringfence.backtest import wording
+from ringfence.backtest.judgement import Findings, judge
+from ringfence.backtest.outcome import Outcome, Outcomes, run_model
 from ringfence.backtest.report import render
 from ringfence.cli.file_scoring import load_model
 from ringfence.files import Columns, open_file
-from ringfence.files.ban_list import read_ban_list
+from ringfence.files.ban_list import NoEntityColumnError, read_ban_list
+from ringfence_core.detector.model import Model
 from ringfence_core.private_files import open_private
 from ringfence_core.settings import Settings
+from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.ledger import VerdictLedger
+from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 
 
@@ -31,45 +37,86 @@ def run(
     max_alert_rate: float | None,
     **columns: Any,
 ) -> None:
-    events = open_file(file, Columns(**columns, mark_row_numbers=bool(banned)))
-    model = load_model(settings, version)
-    other = load_model(settings, None if against == "current" else against) if against else None
-    entities = set(read_ban_list(banned)) if banned else None
+    events = open_file(file, Columns(**columns, mark_row_numbers=True))
+    (role, model), *others = _models(settings, version, against).items()
+    bans = _read_bans(banned, columns["entity"]) if banned else None
     inputs = {path.resolve() for path in (file, banned) if path}
     if any(output and output.resolve() in inputs for output in (report, alerts)):
         raise RingfenceError("the report and the alerts need files of their own")
     with ExitStack() as stack:
         write = stack.enter_context(open_private(alerts, "wb")).write if alerts else len
         lines = msgspec.json.Encoder().encode_lines
-        outcome = run_model(events, model, entities, lambda found: write(lines(found)))
-    outcomes = {model.version: outcome}
-    if other and other.version != model.version:
-        outcomes[other.version] = run_model(events, other, entities)
-    page = render(file.name, outcomes).encode()
+        outcome = run_model(events, model, not banned, lambda found: write(lines(found)))
+    outcomes = {role: outcome} | {name: run_model(events, m, not banned) for name, m in others}
+    verdicts = VerdictLedger(VerdictStore(settings.store).read()).on_entities()
+    findings = judge(outcomes, bans, verdicts)
+    page = render(file.name, outcomes, findings).encode()
     with open_private(report, "wb") as output:
         output.write(page)
 
-    for version, each in outcomes.items():
-        recall = "" if each.recall is None else f", recall {each.recall:.1%}"
-        refused = f", {each.refused.total():,} records not scored" if each.refused else ""
-        flagged = f"{each.flagged.sum():,} alerts ({each.flagged.mean():.2%})"
-        print(f"{version}: {len(each.score):,} events, {flagged}{recall}{refused}")
-    if other:
-        before = outcomes[other.version]
+    print(*_summary(outcomes, findings), sep="\n")
+    if against:
+        before = [*outcomes.values()][-1]
         new, dropped = len(outcome.only_here(before)), len(before.only_here(outcome))
         print(f"Entities newly flagged: {new:,}. Dropped: {dropped:,}.")
     print(f"The report is {report}")
-    if misses := list(_misses(outcome, min_recall, max_alert_rate)):
+    if misses := list(_misses(outcome, findings, min_recall, max_alert_rate)):
         raise LimitMissedError("; ".join(misses))
 
 
-def _misses(outcome: Outcome, min_recall: float | None, max_rate: float | None) -> Iterator[str]:
-    if min_recall is not None:
-        if outcome.recall is None:
-            raise RingfenceError(
-                "--min-recall needs labelled anomalies: a label column or --banned"
+def _models(settings: Settings, version: str | None, against: str | None) -> dict[str, Model]:
+    """The model under test, then any other to compare it with, each under its role."""
+    store, tested = ModelStore(settings.store), load_model(settings, version)
+    models, current = {"Candidate": tested}, store.current()
+    if against:
+        other = load_model(settings, None if against == "current" else against)
+        if other.version != tested.version:
+            models["Baseline"] = other
+    for model in models.values():
+        model.seen = store.seen(model.version)
+    return {"Current" if m.version == current else role: m for role, m in models.items()}
+
+
+def _read_bans(path: Path, entity: str | None) -> dict[str, None]:
+    """`--entity` may be meant for the events alone, if the list's column has a usual name."""
+    try:
+        return dict.fromkeys(read_ban_list(path, Columns(entity=entity)))
+    except NoEntityColumnError:
+        return dict.fromkeys(read_ban_list(path))
+
+
+def _summary(outcomes: Outcomes, findings: Findings) -> Iterator[str]:
+    for role, each in outcomes.items():
+        refused = f", {each.refused.total():,} records not scored" if each.refused else ""
+        alerts = f"{each.flagged.sum():,} alerts ({each.flagged.mean():.2%})"
+        yield f"{role} model {each.model.version}: {len(each.score):,} events, {alerts}{refused}"
+        if judged := findings.judgements.get(role):
+            counts = judged.counts()
+            yield f"  Recall on unseen {judged.anomalies}: {wording.recall(judged)}"
+            yield (
+                f"  Other flagged {judged.unit}: {counts.seen:,} seen in training,"
+                f" {counts.false_alerts:,} false alerts"
+                + (f", {counts.unexamined:,} unexamined" if judged.unit == "entities" else "")
             )
-        if outcome.recall < min_recall:
-            yield f"the recall {outcome.recall:.3f} is under {min_recall:g}"
+        if estimates := findings.estimates.get(role):
+            yield f"  Estimated precision: {wording.precision(estimates)}"
+            yield f"  Estimated bots missed: {wording.missed(estimates)}"
+    if findings.first and findings.why_no_recall:
+        yield f"There is no recall: {findings.why_no_recall}."
+    elif findings.first and findings.first.unit == "entities":
+        yield wording.BAN_BIAS
+    yield from findings.warnings
+
+
+def _misses(
+    outcome: Outcome, findings: Findings, min_recall: float | None, max_rate: float | None
+) -> Iterator[str]:
+    if min_recall is not None:
+        judged = findings.first
+        if judged is None or judged.recall is None:
+            raise RingfenceError(f"--min-recall has no recall to check: {findings.why_no_recall}")
+        if judged.recall < min_recall:
+            recall = f"the recall on unseen {judged.anomalies}, {judged.recall:.3f},"
+            yield f"{recall} is under {min_recall:g}"
     if max_rate is not None and outcome.flagged.mean() > max_rate:
         yield f"the share that alerts, {outcome.flagged.mean():.4f}, is over {max_rate:g}"
