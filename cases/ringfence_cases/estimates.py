@@ -7,7 +7,7 @@ and Hurwitz). A draw is only among undecided entities, so those decided before i
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,27 +20,29 @@ Numbers = NDArray[np.float64]
 # An estimate needs this many picks of the entities that it is about. Fewer give one sooner, but
 # its interval is then less often right.
 MIN_PICKS = 10
+# A count also needs this many picks that were bots. With fewer, it would mostly be far too low.
+MIN_BOTS = 3
 # The normal quantile of a 95% interval.
 Z = 1.96
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval."""
+    """The truth lies from `low` to `high`, with a confidence of 95% or more."""
 
-    value: float
+    value: float | None
+    """None if there are too few picks."""
     low: float
     high: float
 
 
 @dataclass(frozen=True)
 class Estimates:
-    flagged_picks: int
-    passed_picks: int
+    picks: int
     precision: Estimate | None
-    """The share of the flagged entities that are bots, or None with too few flagged picks."""
-    missed: Estimate | None
-    """The number of bots that are not flagged, or None with too few passed picks."""
+    """The share of the flagged entities that are bots, or None if nothing is flagged."""
+    missed: Estimate
+    """The number of bots that are not flagged."""
 
 
 def estimate(verdicts: Mapping[str, Verdict], flagged: Mapping[str, bool]) -> Estimates:
@@ -56,15 +58,11 @@ def estimate(verdicts: Mapping[str, Verdict], flagged: Mapping[str, bool]) -> Es
         np.array([flagged.get(entity) == side for entity in verdicts], bool)
         for side in (True, False)
     )
-    flagged_picks, passed_picks = draws.count(is_flagged), draws.count(is_passed)
     total = sum(flagged.values())
     return Estimates(
-        flagged_picks,
-        passed_picks,
-        _share(draws, is_bot, is_flagged, total) if flagged_picks >= MIN_PICKS else None,
-        _count(draws, is_bot, is_passed, len(flagged) - total)
-        if passed_picks >= MIN_PICKS
-        else None,
+        draws.count(is_flagged | is_passed),
+        _share(draws, is_bot, is_flagged, total) if total else None,
+        _count(draws, is_bot, is_passed, len(flagged) - total),
     )
 
 
@@ -92,6 +90,9 @@ class _Draws:
 
 def _share(draws: _Draws, is_bot: Mask, among: Mask, size: int) -> Estimate:
     """The share of bots in a group, with Wilson's interval at Kish's effective sample size."""
+    least, most = _proven(is_bot, among, size)
+    if draws.count(among) < MIN_PICKS:
+        return Estimate(None, least / size, most / size)
     weights = draws.weights(among)
     share = draws.weights(among & is_bot).sum() / weights.sum()
     slack = Z**2 * np.square(weights).sum() / weights.sum() ** 2
@@ -99,7 +100,7 @@ def _share(draws: _Draws, is_bot: Mask, among: Mask, size: int) -> Estimate:
     low, high = ((share + slack / 2 + side * margin) / (1 + slack) for side in (-1, 1))
     known, undecided = draws.decided_before(among & is_bot), size - draws.decided_before(among)
     bots = known + undecided * np.array([share, low, high])
-    return Estimate(*(_possible(bots, is_bot, among, size) / size).tolist())
+    return Estimate(*(bots.clip(least, most) / size).tolist())
 
 
 def _count(draws: _Draws, is_bot: Mask, among: Mask, size: int) -> Estimate:
@@ -107,18 +108,22 @@ def _count(draws: _Draws, is_bot: Mask, among: Mask, size: int) -> Estimate:
 
     A normal interval would be too short here, and would have no width if no pick was a bot.
     """
+    least, most = _proven(is_bot, among, size)
+    if draws.count(among) < MIN_PICKS:
+        return Estimate(None, least, most)
     found, weights = draws.weights(among & is_bot), draws.weights(among)
     total, variance = found.sum(), np.square(found).sum()
     low = _gamma_quantile(total, variance, -Z) if len(found) else 0
     # The upper end allows for one more bot among the picks.
     high = _gamma_quantile(total + weights.mean(), variance + np.square(weights).mean(), Z)
     bots = draws.decided_before(among & is_bot) + np.array([total, low, high])
-    return Estimate(*_possible(bots, is_bot, among, size).tolist())
+    count = Estimate(*bots.clip(least, most).tolist())
+    return count if len(found) >= MIN_BOTS else replace(count, value=None)
 
 
-def _possible(bots: Numbers, is_bot: Mask, among: Mask, size: int) -> Numbers:
-    """Keep numbers of bots within what the verdicts already prove."""
-    return np.asarray(bots.clip((among & is_bot).sum(), size - (among & ~is_bot).sum()))
+def _proven(is_bot: Mask, among: Mask, size: int) -> tuple[int, int]:
+    """The fewest and the most bots that a group can hold, given its verdicts."""
+    return int((among & is_bot).sum()), size - int((among & ~is_bot).sum())
 
 
 def _gamma_quantile(mean: float, variance: float, z: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ringfence.backtest.judgement import Findings, Judgement
 from ringfence.backtest.outcome import Outcome, Outcomes
-from ringfence.evaluation import Ranking
+from ringfence.evaluation import Numbers, Ranking
 from ringfence_core.detector.blueprint import Shape
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
@@ -70,7 +70,7 @@ def _over_time(axes: Axes, outcomes: Outcomes) -> None:
         # Clip the range, or one stray timestamp would squeeze all the others into one bar.
         low, high = np.quantile(x[outcome.ts > 0] if timed else x, [0.0005, 0.9995])
         bins = np.histogram(x[outcome.flagged].clip(low, high), BINS, (low, high))
-        axes.stairs(*bins, fill=colour == COLOURS[0], color=colour, alpha=0.8, label=name)
+        _bars(axes, bins, colour, name)
     if timed:
         axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=7))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
@@ -83,9 +83,15 @@ def _scores(axes: Axes, outcomes: Outcomes) -> None:
     top = max(threshold + 1, *(outcome.score.max() for outcome in outcomes.values()))
     for (name, outcome), colour in zip(outcomes.items(), COLOURS, strict=False):
         bins = np.histogram(outcome.score, BINS, (0, top))
-        axes.stairs(*bins, fill=colour == COLOURS[0], color=colour, alpha=0.8, label=name)
+        _bars(axes, bins, colour, name)
     axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label="Threshold")
     axes.set(xlabel="Score", ylabel="Events", yscale="log", ylim=(0.5, None))
+
+
+def _bars(axes: Axes, bins: tuple[Numbers, Numbers], colour: str, name: str) -> None:
+    """The first model's bars are filled, and pale enough for the second's outline to show."""
+    filled = colour == COLOURS[0]
+    axes.stairs(*bins, fill=filled, color=colour, alpha=0.5 if filled else 1, label=name)
 
 
 def _code_map(axes: Axes, outcomes: Outcomes) -> None:
@@ -102,7 +108,7 @@ def _code_map(axes: Axes, outcomes: Outcomes) -> None:
         axes.scatter(
             x, y, style[1], style[0], alpha=0.7, linewidths=0, label=f"{style[2]} (sample)"
         )
-    axes.set(xticks=[], yticks=[], xlabel="First principal axis", ylabel="Second")
+    axes.set(xticks=[], yticks=[], xlabel="First principal axis", ylabel="Second principal axis")
 
 
 def _workload(axes: Axes, judgements: Mapping[str, Judgement]) -> None:

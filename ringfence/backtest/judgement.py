@@ -92,11 +92,10 @@ def judge(
     else:
         cleared = {entity for entity, verdict in verdicts.items() if verdict.label == "normal"}
         judgements = _on_entities(outcomes, banned, cleared, learned)
-    wanted = banned is not None or any(verdict.chance for verdict in verdicts.values())
     unnamed = any(outcome.model.seen.unnamed for outcome in outcomes.values())
     return Findings(
         judgements,
-        _estimates(outcomes, verdicts, learned) if wanted else {},
+        _estimates(outcomes, verdicts, learned),
         [UNNAMED_WARNING] if unnamed and judgements else [],
     )
 
@@ -137,12 +136,14 @@ def _estimates(
     for outcome in outcomes.values():
         used.update(compress(verdicts, outcome.model.seen.with_any_label([*verdicts])))
     later = {entity: verdict for entity, verdict in verdicts.items() if entity not in used}
+    if not any(verdict.chance for verdict in later.values()):
+        return {}
     entities = {e for outcome in outcomes.values() for e in outcome.entities} - used - learned
     estimates = {}
     for role, outcome in outcomes.items():
         flagged = set(compress(outcome.entities, outcome.flagged))
         estimates[role] = estimate(later, {entity: entity in flagged for entity in entities})
-    return estimates
+    return {role: each for role, each in estimates.items() if each.picks}
 
 
 def _among(entities: Iterable[str], group: Collection[str]) -> Mask:

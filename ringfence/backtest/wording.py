@@ -1,11 +1,15 @@
 """Words a backtest's findings, for both the terminal and the report."""
 
 from ringfence.backtest.judgement import Judgement
-from ringfence_cases.estimates import MIN_PICKS, Estimates
+from ringfence_cases.estimates import Estimate, Estimates
 
 BAN_BIAS = (
     "Bans mostly come from what earlier models flagged, so recall on them is not the share of all"
     " bots that is caught."
+)
+NO_PICKS = (
+    "Precision and missed bots are unknown: no exploring pick in this file was decided after"
+    " training."
 )
 
 
@@ -16,16 +20,17 @@ def recall(judgement: Judgement) -> str:
 
 
 def precision(estimates: Estimates) -> str:
-    if found := estimates.precision:
-        return f"{found.value:.0%} ({found.low:.0%} to {found.high:.0%})"
-    return _too_few(estimates.flagged_picks)
+    return _range(estimates.precision, ".0%") if estimates.precision else "nothing flagged"
 
 
 def missed(estimates: Estimates) -> str:
-    if found := estimates.missed:
-        return f"{found.value:,.0f} ({found.low:,.0f} to {found.high:,.0f})"
-    return _too_few(estimates.passed_picks)
+    return _range(estimates.missed, ",.0f")
 
 
-def _too_few(picks: int) -> str:
-    return f"too few picks ({picks} of {MIN_PICKS})"
+def _range(estimate: Estimate, form: str) -> str:
+    """The range comes first, because it is often wide and the best guess alone would mislead."""
+    low, high = format(estimate.low, form), format(estimate.high, form)
+    if low == high:
+        return low
+    guess = "too few picks" if estimate.value is None else f"about {estimate.value:{form}}"
+    return f"{low} to {high} ({guess})"

@@ -159,7 +159,8 @@ def test_two_models_are_judged_on_the_same_bans_and_picks(history, detector):
     out = run("backtest", "later.csv", *ban(*OLD, *NEW), "--model", earlier, "--against", later).out
     # One of the 20 was cleared before the refit and banned after it, so its ban is unseen.
     assert out.count(" of 20)") == 2
-    assert out.count("bots missed: too few picks (3 of 10)") == 2
+    assert out.count("(too few picks)") == 4
+    assert "decided after training: 3." in Path("backtest.html").read_text()
 
 
 def test_a_format_1_model_has_seen_the_verdicts_that_are_older():
@@ -193,6 +194,7 @@ def test_only_cleared_entities_are_false_alerts_and_each_counts_once(detector, b
     assert "75.0% (3 of 4)" in out
     assert "2 false alerts, 15 unexamined" in out
     assert "not the share of all bots" in out
+    assert "no exploring pick" in out
     cells = page().locator("#labels td").all_inner_texts()
     assert cells == ["Current", "75.0% (3 of 4)", "2", "15"]
 
@@ -205,9 +207,10 @@ def test_exploring_picks_give_estimates(detector, bots, players, page):
     give_verdicts("anomalous", *(f"b{n}" for n in range(10)), ts=1, chance=0.02)
     give_verdicts("anomalous", *(f"p{n}" for n in range(5)), ts=2, chance=0.002)
     give_verdicts("normal", *(f"p{n}" for n in range(5, 40)), ts=0, chance=0.002)
-    assert "Estimated bots missed: 50 (" in run("backtest", "day.csv").out
+    assert "(about 50)" in run("backtest", "day.csv").out
     _, precision, missed = page().locator("#estimates td").all_inner_texts()
-    assert (precision[:6], missed[:4]) == ("100% (", "50 (")
+    assert precision.endswith("to 100% (about 100%)")
+    assert missed.endswith("(about 50)")
 
 
 @pytest.mark.usefixtures("day")

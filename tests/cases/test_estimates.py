@@ -47,9 +47,10 @@ def test_estimates_centre_on_the_truth_and_their_intervals_cover_it(population, 
     found = [estimate(verdicts, by_name(flagged)) for verdicts in reviews]
     truths = {"precision": is_bot[flagged].mean(), "missed": (is_bot & ~flagged).sum()}
     for name, truth in truths.items():
-        estimates = [getattr(each, name) for each in found if getattr(each, name)]
-        assert len(estimates) > 140
-        assert np.mean([each.value for each in estimates]) == pytest.approx(truth, rel=0.06)
+        estimates = [getattr(each, name) for each in found]
+        values = [each.value for each in estimates if each.value is not None]
+        assert len(values) > 130
+        assert np.mean(values) == pytest.approx(truth, rel=0.06)
         assert np.mean([each.low <= truth <= each.high for each in estimates]) > 0.92
         assert np.median([each.high - each.low for each in estimates]) < 2 * truth
     # Counting the verdicts as they come would be far off.
@@ -60,14 +61,14 @@ def test_estimates_centre_on_the_truth_and_their_intervals_cover_it(population, 
 def test_picks_outside_the_file_count_as_draws(population, rng):
     is_bot, risk, flagged = population
     half = by_name(flagged[: SIZE // 2])
-    missed = [estimate(review(is_bot, risk, 80, rng), half).missed.value for _ in range(100)]
+    missed = [estimate(review(is_bot, risk, 200, rng), half).missed.value for _ in range(40)]
     assert np.mean(missed) == pytest.approx((is_bot & ~flagged)[: SIZE // 2].sum(), rel=0.12)
 
 
 def test_picks_that_find_no_bot_do_not_prove_that_there_is_none():
     verdicts = {str(n): Verdict("normal", ts=n, chance=1 / (SIZE - n)) for n in range(100)}
     missed = estimate(verdicts, by_name(np.zeros(SIZE, bool))).missed
-    assert missed.value == missed.low == 0
+    assert (missed.value, missed.low) == (None, 0)
     # The exact Poisson limit for a count of zero is 3.69.
     assert missed.high == pytest.approx(3.69 * SIZE / 100, rel=0.05)
 
@@ -80,11 +81,17 @@ def test_precision_is_exact_once_every_flagged_entity_has_a_verdict():
 
 
 @pytest.mark.parametrize("picks", [0, MIN_PICKS - 1])
-def test_too_few_picks_give_no_estimate(population, rng, picks):
+def test_too_few_picks_give_only_what_the_verdicts_prove(population, rng, picks):
     is_bot, risk, flagged = population
-    found = estimate(review(is_bot, risk, picks, rng), by_name(flagged))
-    assert found.precision is found.missed is None
-    assert found.flagged_picks + found.passed_picks == picks
+    verdicts = review(is_bot, risk, picks, rng)
+    found, decided = (
+        estimate(verdicts, by_name(flagged)),
+        np.isin(range(SIZE), [*map(int, verdicts)]),
+    )
+    assert (found.picks, found.precision.value, found.missed.value) == (picks, None, None)
+    assert found.precision.low == (decided & is_bot)[flagged].mean()
+    assert found.precision.high == pytest.approx((~decided | is_bot)[flagged].mean())
+    assert found.missed.low == (decided & is_bot)[~flagged].sum()
 
 
 def test_estimating_needs_no_torch():

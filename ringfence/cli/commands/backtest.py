@@ -103,8 +103,11 @@ def _summary(outcomes: Outcomes, findings: Findings) -> Iterator[str]:
             yield f"  Estimated bots missed: {wording.missed(estimates)}"
     if findings.first and findings.why_no_recall:
         yield f"There is no recall: {findings.why_no_recall}."
-    elif findings.first and findings.first.unit == "entities":
-        yield wording.BAN_BIAS
+    if findings.first and findings.first.unit == "entities":
+        if not findings.why_no_recall:
+            yield wording.BAN_BIAS
+        if not findings.estimates:
+            yield wording.NO_PICKS
     yield from findings.warnings
 
 
