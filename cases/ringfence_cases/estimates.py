@@ -6,12 +6,14 @@ and Hurwitz). A draw is only among undecided entities, so those decided before i
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.messages import Verdict
 
@@ -45,11 +47,24 @@ class Estimates:
     """The number of bots that are not flagged."""
 
 
+def decisions(stored: Sequence[Verdict]) -> dict[str, Verdict]:
+    """The verdict in force on each entity, with the time and chance of its first one.
+
+    Otherwise, publishing a ban list again would erase just those picks that were bots.
+    """
+    newest_first = sorted(stored, key=lambda verdict: verdict.ts or 0, reverse=True)
+    first = {str(each.entity): each for each in newest_first if each.label != "undecided"}
+    return {
+        entity: msgspec.structs.replace(verdict, ts=first[entity].ts, chance=first[entity].chance)
+        for entity, verdict in VerdictLedger(stored).on_entities().items()
+    }
+
+
 def estimate(verdicts: Mapping[str, Verdict], flagged: Mapping[str, bool]) -> Estimates:
     """Estimate both figures for the entities in `flagged`, which says whether each one is.
 
-    `verdicts` is as `VerdictLedger.on_entities` gives it. Leave the entities whose verdicts the
-    model was trained with out of both arguments.
+    `verdicts` comes from `decisions`. Leave the entities whose verdicts the model was trained with
+    out of both arguments.
     """
     draws = _Draws(verdicts)
     is_bot = np.array([verdict.label == "anomalous" for verdict in verdicts.values()], bool)

@@ -128,7 +128,7 @@ def test_recall_leaves_out_the_bans_that_the_model_was_trained_with(history, rou
         ringfence.load("elsewhere").save("models")
     result = run("backtest", "later.csv", *ban(*OLD, *NEW), "--min-recall", 0.5)
     assert "Recall on unseen bans: 0.0% (0 of 10)" in result.out
-    assert "40 seen in training" in result.out
+    assert "seen in training 40," in result.out
     assert "named no entity" not in result.out
     assert result.code == 4
     assert "Recall on unseen anomalies: 0.0% (0 of 10)" in run("backtest", "later.csv").out
@@ -192,7 +192,7 @@ def test_only_cleared_entities_are_false_alerts_and_each_counts_once(detector, b
     give_verdicts("normal", "b0", "b4", "b5", "p1")
     out = run("backtest", "day.csv", *ban("b0", "b1", "b2", "p0", "absent")).out
     assert "75.0% (3 of 4)" in out
-    assert "2 false alerts, 15 unexamined" in out
+    assert "false alerts 2, unexamined 15" in out
     assert "not the share of all bots" in out
     assert "no exploring pick" in out
     cells = page().locator("#labels td").all_inner_texts()
@@ -207,6 +207,8 @@ def test_exploring_picks_give_estimates(detector, bots, players, page):
     give_verdicts("anomalous", *(f"b{n}" for n in range(10)), ts=1, chance=0.02)
     give_verdicts("anomalous", *(f"p{n}" for n in range(5)), ts=2, chance=0.002)
     give_verdicts("normal", *(f"p{n}" for n in range(5, 40)), ts=0, chance=0.002)
+    # A ban list that is published later does not erase the picks on it.
+    give_verdicts("anomalous", *(f"p{n}" for n in range(5)), ts=3)
     assert "(about 50)" in run("backtest", "day.csv").out
     _, precision, missed = page().locator("#estimates td").all_inner_texts()
     assert precision.endswith("to 100% (about 100%)")

@@ -12,11 +12,11 @@ from ringfence.backtest.report import render
 from ringfence.cli.file_scoring import load_model
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import NoEntityColumnError, read_ban_list
+from ringfence_cases.estimates import decisions
 from ringfence_core.detector.model import Model
 from ringfence_core.private_files import open_private
 from ringfence_core.settings import Settings
 from ringfence_core.store.models import ModelStore
-from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 
@@ -48,8 +48,7 @@ def run(
         lines = msgspec.json.Encoder().encode_lines
         outcome = run_model(events, model, not banned, lambda found: write(lines(found)))
     outcomes = {role: outcome} | {name: run_model(events, m, not banned) for name, m in others}
-    verdicts = VerdictLedger(VerdictStore(settings.store).read()).on_entities()
-    findings = judge(outcomes, bans, verdicts)
+    findings = judge(outcomes, bans, decisions(VerdictStore(settings.store).read()))
     page = render(file.name, outcomes, findings).encode()
     with open_private(report, "wb") as output:
         output.write(page)
@@ -94,9 +93,9 @@ def _summary(outcomes: Outcomes, findings: Findings) -> Iterator[str]:
             counts = judged.counts()
             yield f"  Recall on unseen {judged.anomalies}: {wording.recall(judged)}"
             yield (
-                f"  Other flagged {judged.unit}: {counts.seen:,} seen in training,"
-                f" {counts.false_alerts:,} false alerts"
-                + (f", {counts.unexamined:,} unexamined" if judged.unit == "entities" else "")
+                f"  Other flagged {judged.unit}: seen in training {counts.seen:,},"
+                f" false alerts {counts.false_alerts:,}"
+                + (f", unexamined {counts.unexamined:,}" if judged.unit == "entities" else "")
             )
         if estimates := findings.estimates.get(role):
             yield f"  Estimated precision: {wording.precision(estimates)}"
