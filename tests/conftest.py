@@ -11,6 +11,7 @@ import torch
 
 import ringfence
 from deploy.local_kafka import FRUGAL, KafkaUnavailableError, local_kafka
+from deploy.local_postgres import DEBIAN_FOLDERS, local_postgres
 from ringfence.demo import game
 from ringfence_core.kafka.embedded import embedded_broker
 from ringfence_core.logs import configure_logging
@@ -41,6 +42,7 @@ def _isolated(tmp_path, monkeypatch):
 def program():
     """Finds a program by name. Without it a test is skipped, or fails under CI=true."""
     folders = [os.environ["PATH"], str(Path.home() / ".cache/ringfence/tools/bin")]
+    folders += map(str, DEBIAN_FOLDERS)
 
     def find(name):
         path = shutil.which(name, path=os.pathsep.join(folders))
@@ -85,6 +87,24 @@ def stream(request, broker, tmp_path):
 def one_stream(broker, tmp_path):
     """The same, for what does not depend on the client."""
     with Stream(broker, tmp_path, "confluent") as stream:
+        yield stream
+
+
+@pytest.fixture(scope="session")
+def postgres(program):
+    with local_postgres(Path(program("initdb")).resolve().parent) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def on_each_database(request, broker, tmp_path):
+    """New topics and an empty database. The clients take turns too."""
+    if request.param == "sqlite":
+        stream = Stream(broker, tmp_path, "kafka-python")
+    else:
+        url = request.getfixturevalue("postgres").new_database()
+        stream = Stream(broker, tmp_path, "confluent", database_url=url)
+    with stream:
         yield stream
 
 

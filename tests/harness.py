@@ -135,6 +135,7 @@ class Stream(ExitStack):
             "bootstrap_servers": broker.address,
             "kafka_client": client,
             "store": str(folder / "models"),
+            "database_url": f"sqlite:///{folder}/ringfence.db",
             "metrics_port": 0,
             "session_timeout": "6s",
             **({"kafka_api_version": embedded.API_VERSION} if broker.why_embedded else {}),
@@ -156,9 +157,9 @@ class Stream(ExitStack):
         self.callback(process.kill)
         return process
 
-    def create(self, topic, config=None):
+    def create(self, topic, config=None, partitions=-1):
         admin = AdminClient({"bootstrap.servers": self.settings.bootstrap_servers})
-        admin.create_topics([NewTopic(topic, config=config or {})])[topic].result()
+        admin.create_topics([NewTopic(topic, partitions, config=config or {})])[topic].result()
         until(lambda: topic in self.client.topics())
 
     def publish(self, values, keys=None, headers=None, topic=None):

@@ -7,7 +7,7 @@ Nothing is committed to Kafka: the consumer group only shares out the partitions
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import compress
 
@@ -20,6 +20,7 @@ from ringfence_cases.profiles import HALF_LIFE_MS, Profiles
 from ringfence_core.kafka import Consumer, KafkaError, connect
 from ringfence_core.kafka.assignment import Assignment
 from ringfence_core.kafka.reading import POLL_SECONDS, read_to_end
+from ringfence_core.sample import Integers
 from ringfence_core.scoring import StreamScorer
 from ringfence_core.settings import Settings
 from ringfence_core.sources import arrival_times
@@ -40,7 +41,8 @@ class Collector:
         self._client, self._models = connect(settings.connection), CurrentModel(settings)
         self._scorer: StreamScorer | None = None
         self._stored: dict[int, Position] = {}
-        self._read: dict[int, Position] = {}
+        self._expected: dict[int, int] = {}
+        """The next offset to read in each partition."""
         self._write_seconds = 0.0
         self.events = 0
         """How many events this collector has written."""
@@ -52,17 +54,16 @@ class Collector:
         if topic not in self._client.topics():
             raise KafkaError(f"the topic {topic} does not exist")
         with closing(self._client.consumer(topic)) as consumer:
-            bounds = consumer.bounds()
-            starts = self._resume(bounds)
+            starts = self._resume(consumer)
             consumer.assign(starts)
-            chunks = read_to_end(consumer, starts, bounds)
+            chunks = read_to_end(consumer, starts, consumer.bounds())
             try:
                 while self._collect(chunks):
                     pass
             except OvertakenError:
                 log.info("another process is collecting the evidence")
 
-    def follow(self, stopping: threading.Event) -> None:
+    def follow(self, stopping: threading.Event, on_progress: Callable[[], object]) -> None:
         """Collect until told to stop, sharing the partitions with other collectors."""
         settings, assignment = self._settings, Assignment([])
         self._models.get()
@@ -72,11 +73,11 @@ class Collector:
                 chunks = self._until_rebalance(consumer, assignment, stopping)
                 try:
                     while self._collect(chunks):
-                        pass
+                        on_progress()
                 except OvertakenError:
                     log.info("another process collected the same records first")
                 if not stopping.is_set():
-                    starts = self._resume(consumer.bounds())
+                    starts = self._resume(consumer)
                     consumer.seek(
                         {partition: starts[partition] for partition in consumer.positions()}
                     )
@@ -93,23 +94,22 @@ class Collector:
 
     def _goes_back(self, records: Records) -> bool:
         firsts = dict(zip(reversed(records.partitions), reversed(records.offsets), strict=True))
-        return any(p not in self._read or first < self._read[p].next for p, first in firsts.items())
+        return any(first < self._expected.get(p, first + 1) for p, first in firsts.items())
 
-    def _resume(self, bounds: dict[int, range]) -> dict[int, int]:
+    def _resume(self, consumer: Consumer) -> dict[int, int]:
         """Forget what was not written, and return the offsets to read from."""
-        stored = self._evidence.positions()
+        # In the other order, another collector's progress could look like an emptied partition.
+        stored, bounds = self._evidence.positions(), consumer.bounds()
         self._stored = {partition: stored.get(partition, Position()) for partition in bounds}
-        self._read = dict(self._stored)
         for partition, held in bounds.items():
             offset = self._stored[partition].next
             if offset > held.stop:
                 log.warning("the partition was emptied, so it is read again", partition=partition)
-                self._read[partition] = Position()
             elif 0 < offset < held.start:
-                log.warning(
-                    "records were deleted unread", partition=partition, count=held.start - offset
-                )
-        return {p: max(self._read[p].next, held.start) for p, held in bounds.items()}
+                lost = held.start - offset
+                log.warning("records were deleted unread", partition=partition, count=lost)
+            self._expected[partition] = offset if held.start <= offset <= held.stop else held.start
+        return {partition: self._expected[partition] for partition in bounds}
 
     def _collect(self, chunks: Iterator[Records]) -> bool:
         """Read until a write is due, and write. Returns False once the chunks have ended."""
@@ -118,17 +118,24 @@ class Collector:
         if not self._scorer or self._scorer.model is not model:
             self._scorer = StreamScorer(model)
 
+        # The positions live only as long as the sums do, so neither is written without the other.
+        ends: dict[int, Position] = {}
+
         def parts(scorer: StreamScorer) -> Iterator[Profiles]:
             nonlocal has_more
             for records in chunks:
+                self._expected |= records.next_offsets()
                 size = sum(map(len, filter(None, records.values)))
                 for part in records.parts(1 + len(records) * PART_BYTES // (1 + size)):
-                    yield self._summed(part, scorer)
+                    latest = {p: each.arrival for p, each in (self._stored | ends).items()}
+                    yield _summed(part, arrival_times(part, latest), scorer)
+                    for partition, offset in part.next_offsets().items():
+                        ends[partition] = Position(offset, int(latest[partition]))
                 if has_more := time.monotonic() > due:
                     return
 
         profiles = Profiles.merge(parts(self._scorer), model.layout)
-        if ends := {p: end for p, end in self._read.items() if end != self._stored[p]}:
+        if ends:
             started = time.monotonic()
             self._evidence.add(profiles, self._stored, ends)
             self._write_seconds = time.monotonic() - started
@@ -136,16 +143,13 @@ class Collector:
             self.events += int(profiles.events.sum())
         return has_more
 
-    def _summed(self, records: Records, scorer: StreamScorer) -> Profiles:
-        latest = {partition: position.arrival for partition, position in self._read.items()}
-        arrivals = arrival_times(records, latest)
-        for partition, offset in records.next_offsets().items():
-            self._read[partition] = Position(offset, int(latest[partition]))
-        scored = scorer.score(records)
-        batch, live = scored.batch, ~scored.replayed
-        arrived = np.where(arrivals > 0, arrivals, int(1000 * time.time()))[batch.records]
-        # Within these bounds, a false `ts` at most halves an event's weight.
-        times = np.clip(np.array(batch.ts, np.int64), arrived - HALF_LIFE_MS, arrived)
-        entities = list(map(str, compress(batch.entities, live)))
-        rows, scores = batch.features[live], scored.scores.score[live]
-        return Profiles.of(scorer.model.layout, rows, entities, times[live], scores)
+
+def _summed(records: Records, arrivals: Integers, scorer: StreamScorer) -> Profiles:
+    scored = scorer.score(records)
+    batch, live = scored.batch, ~scored.replayed
+    arrived = np.where(arrivals > 0, arrivals, int(1000 * time.time()))[batch.records]
+    # Within these bounds, a false `ts` at most halves an event's weight.
+    times = np.clip(np.array(batch.ts, np.int64), arrived - HALF_LIFE_MS, arrived)
+    entities = list(map(str, compress(batch.entities, live)))
+    rows, scores = batch.features[live], scored.scores.score[live]
+    return Profiles.of(scorer.model.layout, rows, entities, times[live], scores)

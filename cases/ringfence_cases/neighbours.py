@@ -35,7 +35,7 @@ class Neighbours:
     """For each entity, the nearest other entities, nearest first."""
     distances: Matrix
     reach: Vector
-    """The distance that takes in a tenth of all entities. A farm cannot make its own small."""
+    """The distance that takes in a tenth of all entities."""
 
     @classmethod
     def of(cls, points: Matrix, seed: int) -> Self:
@@ -53,7 +53,9 @@ class Neighbours:
     def crowding(self, neighbour: int = CROWD_NEIGHBOUR) -> Vector:
         """High where entities are much closer to a few others than to the population."""
         distance = self.distances[:, min(neighbour, self.distances.shape[1]) - 1]
-        return np.asarray((self.reach + MIN_DISTANCE) / (distance + MIN_DISTANCE))
+        # A farm of over a tenth of all entities would have no reach, and so would not be crowded.
+        reach = np.maximum(self.reach, np.median(self.reach))
+        return np.asarray((reach + MIN_DISTANCE) / (distance + MIN_DISTANCE))
 
 
 def _cells(points: Matrix, seed: int) -> list[Integers]:

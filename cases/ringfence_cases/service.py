@@ -14,7 +14,7 @@ from ringfence_cases.database.evidence import Evidence
 from ringfence_cases.queue import Queue, TooFewEntitiesError
 from ringfence_cases.ranker import Ranker
 from ringfence_core.background import Repeating, in_background
-from ringfence_core.kafka import KafkaError
+from ringfence_core.kafka import KafkaError, connect
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feed import VerdictFeed
 from ringfence_schemas.errors import RingfenceError
@@ -27,12 +27,15 @@ log = structlog.get_logger()
 BUILD_SECONDS, WAIT_PER_BUILD = 3, 3
 # With no new evidence the queue is still built this often, so that clearances and profiles expire.
 IDLE_BUILD_SECONDS = 3600
+# A shorter interval reports an outage of Kafka sooner, and opens more connections.
+PROBE_SECONDS = 10
 
 
 def live_queue(settings: Settings, database: Database) -> Queue:
     """Catch up with the stream, rank it, and publish what has changed."""
-    feed = VerdictFeed(settings)
-    collector = Collector(settings, Evidence(database, settings.input_topic))
+    evidence = Evidence(database, settings.input_topic)
+    evidence.check_topic()
+    feed, collector = VerdictFeed(settings), Collector(settings, evidence)
     with closing(Ranker(settings, database)) as ranker:
         verdicts = feed.poll()
         for fault in feed.faults.values():
@@ -68,7 +71,10 @@ class CaseService:
             "ranking": self.ranker.update,
             "publishing cases": self.ranker.publish,
         }
-        self._tasks = [Repeating("collecting", lambda: self.collector.follow(self._stopping))]
+        self._collecting = Repeating("collecting", self._collect)
+        # A consumer reconnects in silence, so an outage would look like a quiet topic.
+        reaching = Repeating("reaching Kafka", connect(settings.connection).topics, PROBE_SECONDS)
+        self._tasks = [self._collecting, reaching]
         self._tasks += [Repeating(name, step) for name, step in steps.items() if ranks]
 
     @contextmanager
@@ -84,6 +90,9 @@ class CaseService:
         """What is failing just now."""
         causes = [task.fault for task in self._tasks if task.fault]
         return list(dict.fromkeys([*causes, *self._feed.faults.values()]))
+
+    def _collect(self) -> None:
+        self.collector.follow(self._stopping, self._collecting.recovered)
 
     def _read_verdicts(self) -> None:
         # The feed gives each verdict once, so they are kept until the database has them.

@@ -37,6 +37,7 @@ class Repeating:
 
     name: str
     step: Callable[[], object]
+    pause_seconds: float = PAUSE_SECONDS
     fault: str | None = None
     """Why the last step failed."""
 
@@ -44,10 +45,16 @@ class Repeating:
         while not stopping.is_set():
             try:
                 self.step()
-                self.fault = None
+                self.recovered()
             except Exception as error:
                 if str(error) != self.fault:
                     unexpected = not isinstance(error, RingfenceError)
                     log.error(f"{self.name} failed", cause=str(error), exc_info=unexpected)
                 self.fault = str(error) or repr(error)
-            stopping.wait(RETRY_SECONDS if self.fault else PAUSE_SECONDS)
+            stopping.wait(RETRY_SECONDS if self.fault else self.pause_seconds)
+
+    def recovered(self) -> None:
+        """A step that runs for long calls this as soon as it works again."""
+        if self.fault:
+            log.info(f"{self.name} works again")
+        self.fault = None

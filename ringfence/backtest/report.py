@@ -12,7 +12,7 @@ from ringfence.backtest.outcome import Outcomes
 from ringfence_core.detector.model import Model
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.messages import Alert
-from ringfence_schemas.text import printable
+from ringfence_schemas.text import feature_name, format_number, format_time, printable
 
 ALERT_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 
@@ -27,10 +27,10 @@ def render(file_name: str, outcomes: Outcomes, findings: Findings) -> str:
         lstrip_blocks=True,
     )
     filters = (
-        display.format_time,
+        format_time,
         display.describe_reason,
-        display.feature_name,
-        display.format_number,
+        feature_name,
+        format_number,
         printable,
     )
     environment.filters |= {function.__name__: function for function in filters}

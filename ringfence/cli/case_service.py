@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 
 import structlog
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -24,11 +25,13 @@ def serve(settings: Settings, *, ranks: bool) -> None:
         signal.signal(signal_number, lambda *_: stopping.set())
     with Database(settings) as database:
         # A wrong database is better reported now than tried again for ever.
-        Evidence(database, settings.input_topic).positions()
+        Evidence(database, settings.input_topic).check_topic()
         service = CaseService(settings, database, ranks=ranks)
         ProcessCollector(registry=registry)
         registry.register(ServiceMetrics(service))
         probes = {"/livez": lambda: None, "/readyz": lambda: "; ".join(service.faults()) or None}
         with service.running(), serving(settings, registry, probes):
             log.info("following cases", topic=settings.input_topic, database=database.name)
-            stopping.wait()
+            # A signal that reaches another thread is handled only when this one wakes.
+            while not stopping.is_set():
+                time.sleep(0.2)

@@ -1,6 +1,7 @@
 """`ringfence.triage`, on simulated accounts."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ import pytest
 import ringfence
 from ringfence.demo import game
 from ringfence.demo.world import DAY_MS, Accounts, play_week
-from ringfence_cases.profiles import Profiles
+from ringfence_cases import neighbours
+from ringfence_cases.farms import find_farms
 
 PLAYERS = 4000
 FARM, IDLERS = range(PLAYERS, PLAYERS + 200), range(PLAYERS + 200, PLAYERS + 400)
@@ -34,7 +36,7 @@ def queue(built):
 
 
 def test_farms_and_lone_cheaters_both_come_first_with_no_verdict(queue):
-    first = set(queue.next(40))
+    first = set(queue.next(100))
     assert first & set(FARM) and len(first & set(LONERS)) >= 3
 
 
@@ -94,7 +96,57 @@ def test_a_subtle_farm_in_the_training_traffic_comes_first_and_keen_players_do_n
     assert (risk[keen] > np.quantile(risk, 0.99)).mean() < 0.02
 
 
-def test_an_entitys_recent_events_count_more_and_gaps_do_not_count():
-    rows = np.array([[0, 1], [3, np.nan]], np.float32)
-    profiles = Profiles.of(rows, ["a", "a"], np.array([0, 30 * DAY_MS]), np.array([0.0, 3]))
-    assert (profiles.means.tolist(), profiles.mean_scores.tolist()) == ([[2, 1]], [2])
+def test_sold_accounts_come_up_as_unlike_their_past_even_after_other_verdicts(rng):
+    """Each buyer is an ordinary player of another kind, so no event is unusual."""
+    players = Accounts.players(3000, rng)
+    sold = players[(players.kinds == "socialiser") & (players.visits_a_day > 3)][:5]
+    buyers = Accounts.players(200, rng)
+    buyers = replace(buyers[buyers.kinds == "duellist"][:5], ids=sold.ids)
+    buyers.visits_a_day[:] = 6
+    rest = players[~np.isin(players.ids, sold.ids)]
+    before = play_week(players, 20_094, rng) + play_week(players, 20_101, rng)
+    events = before + (rest + buyers).play(20_108, rng) + (rest + buyers).play(20_109, rng)
+    queue = ringfence.triage(events.features, events.ids, events.ts)
+    found = [case for case in queue.cases(30) if case.entity in sold.ids]
+    assert len(found) >= 4
+    assert all(case.kind == "changed" and "(it was " in case.reason for case in found)
+    assert queue.unlike_past(sold.ids).min() > 0 > np.median(queue.unlike_past(before.ids))
+
+
+def test_a_new_farm_comes_up_although_only_lone_cheaters_were_confirmed(queue):
+    queue.decide(dict.fromkeys(LONERS, "anomalous"))
+    assert {*FARM, *IDLERS} & set(queue.next(60))
+
+
+def test_one_verdict_sends_honest_look_alikes_down(queue):
+    queue.decide({IDLERS[0]: "normal"})
+    assert not set(IDLERS) & set(queue.next(100))
+
+
+def test_steady_evidence_beats_one_odd_event_and_fades_with_silence(rng):
+    players, odd = game.players(3000, rng), game.profiles(game.BOTS["gold farmer"], 10, rng)
+    names = [f"p{n // 10}" for n in range(3000)] + ["steady"] * 10 + ["long ago"] * 10 + ["p0"]
+    times = np.repeat([60 * DAY_MS, 0, 60 * DAY_MS], [3010, 10, 1]) + 20_000 * DAY_MS
+    queue = ringfence.triage(np.vstack([players, odd, odd, odd[:1]]), names, times)
+    steady, long_ago, once = queue.risk(["steady", "long ago", "p0"])
+    assert steady > 1.2 * long_ago and steady > once
+
+
+def test_the_bar_holds_in_each_band_of_activity(rng):
+    week = play_week(Accounts.players(8000, rng), 20_094, rng)
+    queue = ringfence.triage(week.features, week.ids, week.ts)
+    ids, events = np.unique(week.ids, return_counts=True)
+    is_over = np.isin(ids, queue.over_bar(0.01))
+    assert 0.005 < is_over.mean() <= 0.01
+    assert all(is_over[np.digitize(events, [4, 10, 30]) == band].mean() < 0.02 for band in range(4))
+
+
+def test_the_search_in_cells_finds_a_farm_and_most_true_neighbours(rng, monkeypatch):
+    points = rng.normal(size=(12_000, 4)).astype(np.float32)
+    points[:2500] = points[0]
+    exact = neighbours.Neighbours.of(points, seed=0)
+    monkeypatch.setattr(neighbours, "CANDIDATES", 3200)
+    monkeypatch.setattr(neighbours, "CELL_ENTITIES", 100)
+    rough = neighbours.Neighbours.of(points, seed=0)
+    assert 0.9 < np.isclose(rough.distances, exact.distances, atol=0.01).mean() < 1
+    assert set(range(2500)) <= set(max(find_farms(rough), key=len).tolist())

@@ -39,15 +39,21 @@ class Evidence:
     def __init__(self, database: Database, topic: str) -> None:
         self._database, self._topic = database, topic
 
-    def positions(self) -> dict[int, Position]:
+    def check_topic(self) -> None:
         with self._database.reading() as connection:
-            rows = connection.execute(sa.select(offsets)).all()
-        if other := next((row.topic for row in rows if row.topic != self._topic), None):
+            other = connection.scalar(
+                sa.select(offsets.c.topic).where(offsets.c.topic != self._topic)
+            )
+        if other:
             raise DatabaseError(
                 f"{self._database.name} holds the evidence of the topic {other}, not of"
                 f" {self._topic}: give each stream a DATABASE_URL of its own"
             )
-        return {row.partition: Position(row.next, row.arrival) for row in rows}
+
+    def positions(self) -> dict[int, Position]:
+        with self._database.reading() as connection:
+            rows = connection.execute(sa.select(offsets))
+            return {row.partition: Position(row.next, row.arrival) for row in rows}
 
     def add(
         self,
