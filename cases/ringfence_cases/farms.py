@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 import numpy as np
-from scipy.sparse import coo_array
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ringfence_cases.neighbours import Neighbours
+from ringfence_core.detector.calibration import Vector
 from ringfence_core.sample import Integers
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.messages import Identifier
@@ -19,21 +21,42 @@ CROWDED = 3
 # Crowded entities are joined to so many of their nearest neighbours. More merge nearby farms.
 LINKS = 10
 MIN_MEMBERS = 10
+# An island's entities have at least this tail score, at least this share of their links stays on
+# the island, and their crowding is at least this multiple of the median. Lower values find farms
+# that imitate people more closely, and more rare kinds of honest player.
+ISLAND_UNUSUALNESS, ISLAND_LINKS, ISLAND_CROWDED = 1, 0.8, 1.5
 
 
-def is_crowded(neighbours: Neighbours) -> Mask:
-    crowding = neighbours.crowding()
-    return np.asarray(crowding > CROWDED * np.median(crowding))
+def too_alike(neighbours: Neighbours, unusualness: Vector) -> Mask:
+    """The entities that are very crowded, or are somewhat crowded on an island of unusual ones."""
+    crowding, nearest = neighbours.crowding(), neighbours.indexes[:, :LINKS]
+    crowding /= np.median(crowding)
+    is_alike, is_unusual = crowding > CROWDED, unusualness > ISLAND_UNUSUALNESS
+    inland = is_unusual & (is_unusual[nearest].mean(axis=1) >= 0.9)
+    unusual = np.flatnonzero(is_unusual)
+    for core in _linked_groups(nearest, inland, mutual=True):
+        shore = unusual[np.isin(nearest[unusual], core).mean(axis=1) >= 0.7]
+        island = np.union1d(core, shore)
+        # The tail of an ordinary kind of player has many neighbours in its bulk.
+        is_apart = np.isin(nearest[island], island).mean() >= ISLAND_LINKS
+        is_alike[island] |= is_apart and np.median(crowding[island]) > ISLAND_CROWDED
+    return np.asarray(is_alike)
 
 
-def find_farms(neighbours: Neighbours) -> list[Integers]:
+def find_farms(neighbours: Neighbours, is_alike: Mask) -> list[Integers]:
     """The indexes of each farm's members."""
-    crowded, nearest = is_crowded(neighbours), neighbours.indexes[:, :LINKS]
-    sources, columns = np.nonzero(crowded[:, None] & crowded[nearest])
-    links = coo_array(
-        (np.ones(len(sources)), (sources, nearest[sources, columns])), (len(crowded),) * 2
+    return _linked_groups(neighbours.indexes[:, :LINKS], is_alike)
+
+
+def _linked_groups(
+    nearest: NDArray[np.int32], chosen: Mask, *, mutual: bool = False
+) -> list[Integers]:
+    """The large groups that the chosen entities form, when each is linked to its nearest."""
+    sources, columns = np.nonzero(chosen[:, None] & chosen[nearest])
+    links = csr_array(
+        (np.ones(len(sources)), (sources, nearest[sources, columns])), (len(chosen),) * 2
     )
-    _, components = connected_components(links, directed=False)
+    _, components = connected_components(links * links.T if mutual else links, directed=False)
     members = np.flatnonzero(np.bincount(components)[components] >= MIN_MEMBERS)
     members = members[np.argsort(components[members], kind="stable")]
     return np.split(members, np.flatnonzero(np.diff(components[members])) + 1)[: len(members)]

@@ -19,10 +19,13 @@ from ringfence_core.sample import Integers
 WANDER = 0.1
 # An entity's variance is shrunk to the population's, as if by this many events. More steadies it
 # for a short past, and fits entities that vary a lot less well.
-PRIOR_EVENTS = 5
+PRIOR_EVENTS = 20
 # Beyond this, one feature's evidence grows only as a logarithm. A higher bend lets a single
 # heavy-tailed feature decide.
 BEND = 4
+# Values are compared as logarithms above this share of the population's mean. A higher knee takes
+# more of a keen player's busy days for changes.
+KNEE = 0.3
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,14 @@ def _evidence(overall: Moments, recent: Moments) -> Vector:
     evidence = np.zeros(len(known))
     if known.sum() < 2:
         return evidence
-    events, mean, variance = _vectors(overall[known].without(recent[known]))
-    recent_events, recent_mean, _ = _vectors(recent[known])
-    variance = variance.clip(min=0)
+    past, now = overall[known].without(recent[known]), recent[known]
+    events, recent_events = past.weight[:, 0].astype(float), now.weight[:, 0]
+    knee = KNEE * float(np.abs(past.mean).mean(dtype=float)) or 1
+    mean, recent_mean = (np.arcsinh(each.mean[:, 0].astype(float) / knee) for each in (past, now))
+    size = np.square(past.mean[:, 0].astype(float)) + knee**2
+    variance = np.log1p(past.variance[:, 0].clip(min=0) / size)
+    # What everybody does differently just now, as on a weekend, is no change.
+    recent_mean -= np.median(recent_mean - mean)
     usual = np.average(variance, weights=events) + 1e-3 * mean.var()
     if not usual > 0:
         return evidence
@@ -65,10 +73,6 @@ def _evidence(overall: Moments, recent: Moments) -> Vector:
     as_stranger = _surprise(recent_mean - mean.mean(), noise + between)
     evidence[known] = BEND * np.arcsinh((as_itself - as_stranger) / BEND)
     return evidence
-
-
-def _vectors(moments: Moments) -> list[Vector]:
-    return [array[:, 0].astype(float) for array in moments.arrays]
 
 
 def _surprise(error: Vector, variance: Vector) -> Vector:

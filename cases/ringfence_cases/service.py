@@ -81,6 +81,7 @@ class CaseService:
     def running(self) -> Iterator[None]:
         with ExitStack() as stack:
             stack.callback(self._release)
+            stack.callback(self._feed.close)
             for task in self._tasks:
                 stack.enter_context(in_background(task.run))
             stack.callback(self._stopping.set)

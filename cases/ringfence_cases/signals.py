@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ringfence_cases.farms import farm_ids, find_farms, is_crowded
+from ringfence_cases.farms import farm_ids, find_farms, too_alike
 from ringfence_cases.neighbours import NEIGHBOURS, Neighbours
 from ringfence_cases.own_past import OwnPast
 from ringfence_cases.profiles import HALF_LIFE_MS, Profiles
@@ -18,7 +18,7 @@ from ringfence_schemas.batch import Matrix
 FARM_SCORE = 4
 # An entity is unlike its past from this log-likelihood ratio on. A lower one finds subtler changes,
 # and more players on an odd day.
-MIN_CHANGE_EVIDENCE = 5
+MIN_CHANGE_EVIDENCE = 3
 
 
 class Signals:
@@ -32,16 +32,18 @@ class Signals:
         self.own_past = OwnPast.of(profiles)
 
         unusual = unusualness(profiles, neighbours, self.bands, seed)
-        has_changed = self.own_past.evidence > MIN_CHANGE_EVIDENCE
-        changed = has_changed * tail_scores(self.own_past.evidence, self.bands)
+        # Somebody always ranks first, so the evidence has to be strong in itself too.
+        strength = (self.own_past.evidence - MIN_CHANGE_EVIDENCE).clip(min=0) / np.log(10)
+        changed = np.minimum(tail_scores(self.own_past.evidence, self.bands), strength)
+        is_alike = too_alike(neighbours, unusual)
         self.unusual, self.changed = self._faded(unusual), self._faded(changed)
-        self.crowded = is_crowded(neighbours) * (FARM_SCORE + np.log10(neighbours.crowding()) / 10)
+        self.crowded = is_alike * (FARM_SCORE + np.log10(neighbours.crowding()) / 10)
         strongest = np.maximum.reduce([self.unusual, self.changed, self.crowded])
         self.prior: Vector = strongest / strongest.max()
         """The risk before any verdict."""
         self.inputs = self._learner_inputs(unusual, changed)
 
-        self.farms = find_farms(neighbours)
+        self.farms = find_farms(neighbours, is_alike)
         names = [[profiles.entities[number] for number in farm] for farm in self.farms]
         self.farm_ids = farm_ids(names, earlier_farms)
         self.farm_of = np.full(len(profiles), -1)

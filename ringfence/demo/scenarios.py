@@ -12,6 +12,7 @@ from ringfence_schemas.batch import Matrix
 NORMAL = "normal"
 PLAYERS = 5000
 ANOMALIES_OF_A_KIND = 20
+FARM_KIND, FARM_ACCOUNTS = "gold farmer", 50
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,15 @@ class Scenario:
     entity_prefix: str
     names: tuple[str, ...] | None = None
     shape: tuple[int, int, int] | None = None
+    farm: bool = False
+    """Whether a farm hides in the history."""
 
 
 def simulated_game(rng: np.random.Generator) -> Scenario:
     last_monday = today() - (today() - 4) % 7 - 7
     players = Accounts.players(PLAYERS, rng)
-    history = play_week(players, last_monday - 7, rng)
+    farm = Accounts.bots(FARM_KIND, FARM_ACCOUNTS, rng)
+    history = play_week(players + farm, last_monday - 7, rng)
     normal = players.after_churn(rng).play(last_monday, rng)
     normal.kinds[:] = NORMAL
     bots = (
@@ -43,6 +47,7 @@ def simulated_game(rng: np.random.Generator) -> Scenario:
         live=Visits.merge([normal, *bots]),
         entity_prefix="player",
         names=game.FEATURES,
+        farm=True,
     )
 
 

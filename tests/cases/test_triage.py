@@ -11,7 +11,7 @@ import ringfence
 from ringfence.demo import game
 from ringfence.demo.world import DAY_MS, Accounts, play_week
 from ringfence_cases import neighbours
-from ringfence_cases.farms import find_farms
+from ringfence_cases.farms import find_farms, too_alike
 
 PLAYERS = 4000
 FARM, IDLERS = range(PLAYERS, PLAYERS + 200), range(PLAYERS + 200, PLAYERS + 400)
@@ -113,6 +113,16 @@ def test_sold_accounts_come_up_as_unlike_their_past_even_after_other_verdicts(rn
     assert queue.unlike_past(sold.ids).min() > 0 > np.median(queue.unlike_past(before.ids))
 
 
+def test_a_farm_that_varies_as_people_do_is_found_and_no_kind_of_player_is(rng):
+    farm = Accounts.bots("gold farmer", 40, rng)
+    week = play_week(Accounts.players(3000, rng) + farm, 20_094, rng)
+    queue = ringfence.triage(week.features, week.ids, week.ts)
+    (found,) = queue.farms()
+    assert len(set(found.entities) ^ set(farm.ids.tolist())) <= 3
+    # The week ends with a weekend, on which everybody plays for longer.
+    assert sum(case.kind == "changed" for case in queue.cases(100)) <= 5
+
+
 def test_a_new_farm_comes_up_although_only_lone_cheaters_were_confirmed(queue):
     queue.decide(dict.fromkeys(LONERS, "anomalous"))
     assert {*FARM, *IDLERS} & set(queue.next(60))
@@ -141,12 +151,13 @@ def test_the_bar_holds_in_each_band_of_activity(rng):
     assert all(is_over[np.digitize(events, [4, 10, 30]) == band].mean() < 0.02 for band in range(4))
 
 
-def test_the_search_in_cells_finds_a_farm_and_most_true_neighbours(rng, monkeypatch):
-    points = rng.normal(size=(12_000, 4)).astype(np.float32)
+def test_the_search_in_cells_finds_a_farm_and_nearly_the_true_distances(rng, monkeypatch):
+    points = rng.normal(size=(12_000, 6)).astype(np.float32)
     points[:2500] = points[0]
     exact = neighbours.Neighbours.of(points, seed=0)
     monkeypatch.setattr(neighbours, "CANDIDATES", 3200)
     monkeypatch.setattr(neighbours, "CELL_ENTITIES", 100)
     rough = neighbours.Neighbours.of(points, seed=0)
-    assert 0.9 < np.isclose(rough.distances, exact.distances, atol=0.01).mean() < 1
-    assert set(range(2500)) <= set(max(find_farms(rough), key=len).tolist())
+    assert 1 < rough.distances.mean() / exact.distances.mean() < 1.03
+    (farm,) = find_farms(rough, too_alike(rough, np.zeros(len(points))))
+    assert set(range(2500)) <= set(farm.tolist())

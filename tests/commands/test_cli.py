@@ -67,7 +67,6 @@ def test_a_bad_setting_gets_one_line(monkeypatch, variable, value, message):
 def test_the_demo_catches_its_anomalies(arguments):
     out = subprocess.check_output([RINGFENCE, "demo", *arguments], text=True)
     assert re.search(r"listens on 127\.0\.0\.1:\d+", out)
-    assert "training traffic held no" in out
     assert ", expected " in out
     caught, hidden = map(int, re.search(r"caught: (\d+) of (\d+)", out).groups())
     # A third of the game's bots imitate players, and one event seldom gives them away.
@@ -75,6 +74,9 @@ def test_the_demo_catches_its_anomalies(arguments):
     assert "for a budget of 0.10%" in out
     assert float(re.search(r"normal events \(([\d.]+)%", out)[1]) < 0.3
     assert "events a second" in out
+    if not arguments:
+        assert int(re.search(r"really: (\d+) of the 50 gold farmers", out)[1]) >= 45
+        assert int(re.search(r"Now it flags (\d+)%", out)[1]) >= 90
 
 
 @pytest.mark.usefixtures("real_kafka")

@@ -112,7 +112,7 @@ def test_a_new_install_runs_the_demo(source, wheel, repository, tmp_path):
     url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{repository}"
     command = install(url, tmp_path, "fast")
     assert output_of(command, "--version") == f"ringfence {PROJECT['version']}\n"
-    assert "really: gold farmer" in output_of(command, "demo")
+    assert "of the 50 gold farmers" in output_of(command, "demo")
 
 
 def test_the_base_install_trains_and_serves_with_kafka_python(base, one_stream, players, bots):

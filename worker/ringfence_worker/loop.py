@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from contextlib import closing
 
 import structlog
 
@@ -66,6 +67,7 @@ class Worker:
         self._clearances.refresh()
         probes = {"/livez": self._watchdog.stall, "/readyz": self._why_not_ready}
         with (
+            closing(self._clearances.feed),
             in_background(self._models.watch),
             in_background(Repeating("reading verdicts", self._clearances.refresh).run),
             in_background(self._broker.watch),

@@ -1,7 +1,7 @@
 """Follows verdicts as they are given, on the topic `feedback` and in the store."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import structlog
 
@@ -28,7 +28,7 @@ class VerdictFeed:
         self._feedback, self._store = Feedback.of(settings), VerdictStore(settings.store)
         self._since = since
         self._read_files: set[str] = set()
-        self._following: Iterator[list[Verdict]] | None = None
+        self._following: Generator[list[Verdict], None, None] | None = None
         self._next_try = 0.0
         self.faults: dict[str, str] = {}
         """Why each source, `store` or `Kafka`, cannot be read just now."""
@@ -48,6 +48,11 @@ class VerdictFeed:
         if is_due:
             self._next_try = time.monotonic() + RETRY_SECONDS
         return self._completed(verdicts)
+
+    def close(self) -> None:
+        following, self._following = self._following, None
+        if following:
+            following.close()
 
     def _from_store(self) -> list[Verdict]:
         names = [name for name in self._store.names(self._since) if name not in self._read_files]

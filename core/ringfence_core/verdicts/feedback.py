@@ -1,6 +1,6 @@
 """Publishes verdicts, and reads verdicts and alerts from their topics."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Self, TypeVar
@@ -45,10 +45,10 @@ class Feedback:
             return []
         return list(self._read(self.feedback_topic, decode_verdict))
 
-    def follow(self) -> Iterator[list[Verdict]]:
+    def follow(self) -> Generator[list[Verdict], None, None]:
         """All the topic's verdicts and then new ones, with an empty list whenever it is quiet."""
-        chunks = read_topic(self.client, self.feedback_topic, follow=True)
-        return (list(_decoded(records, decode_verdict)) for records in chunks)
+        for records in read_topic(self.client, self.feedback_topic, follow=True):
+            yield list(_decoded(records, decode_verdict))
 
     def collect(self, ledger: VerdictLedger) -> None:
         """Add the topic's verdicts, with the features of the alerts that they refer to."""

@@ -3,6 +3,7 @@ import tempfile
 from contextlib import ExitStack
 
 import numpy as np
+from pydantic import SecretStr
 
 from ringfence.demo.run import Demo
 from ringfence.demo.scenarios import SCENARIOS
@@ -29,8 +30,9 @@ def _show(settings: Settings, dataset: str, seed: int) -> None:
         configure_logging("error")
     scenario = SCENARIOS[dataset](np.random.default_rng(seed))
     with ExitStack() as stack:
-        changes: dict[str, object] = {"store": stack.enter_context(tempfile.TemporaryDirectory())}
-        changes["metrics_port"] = 0
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        changes: dict[str, object] = {"store": folder, "metrics_port": 0}
+        changes["database_url"] = SecretStr(f"sqlite:///{folder}/ringfence.db")
         if "bootstrap_servers" in settings.model_fields_set:
             # The demo has topics of its own, so that no real trainer learns from its traffic.
             prefix = f"ringfence-demo-{secrets.token_hex(3)}"
