@@ -23,9 +23,9 @@ PRIOR_EVENTS = 20
 # Beyond this, one feature's evidence grows only as a logarithm. A higher bend lets a single
 # heavy-tailed feature decide.
 BEND = 4
-# Values are compared as logarithms above this share of the population's mean. A higher knee takes
-# more of a keen player's busy days for changes.
-KNEE = 0.3
+# A feature with more skew than this, such as a count, is compared as a logarithm, from `KNEE` times
+# its mean upwards. Higher values take more of a keen player's busy days for changes.
+MAX_SKEW, KNEE = 1, 0.3
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,12 @@ def _evidence(overall: Moments, recent: Moments) -> Vector:
         return evidence
     past, now = overall[known].without(recent[known]), recent[known]
     events, recent_events = past.weight[:, 0].astype(float), now.weight[:, 0]
-    knee = KNEE * float(np.abs(past.mean).mean(dtype=float)) or 1
-    mean, recent_mean = (np.arcsinh(each.mean[:, 0].astype(float) / knee) for each in (past, now))
-    size = np.square(past.mean[:, 0].astype(float)) + knee**2
-    variance = np.log1p(past.variance[:, 0].clip(min=0) / size)
+    mean, recent_mean = past.mean[:, 0].astype(float), now.mean[:, 0].astype(float)
+    variance = past.variance[:, 0].clip(min=0).astype(float)
+    if np.mean((mean - mean.mean()) ** 3) > MAX_SKEW * mean.std() ** 3 > 0:
+        knee = KNEE * np.abs(mean).mean()
+        variance = np.log1p(variance / (mean**2 + knee**2))
+        mean, recent_mean = np.arcsinh(mean / knee), np.arcsinh(recent_mean / knee)
     # What everybody does differently just now, as on a weekend, is no change.
     recent_mean -= np.median(recent_mean - mean)
     usual = np.average(variance, weights=events) + 1e-3 * mean.var()

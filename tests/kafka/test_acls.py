@@ -21,7 +21,6 @@ PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 COLUMNS = [
     (ResourceType.TOPIC, ResourcePatternType.LITERAL, AclOperation.READ),
     (ResourceType.TOPIC, ResourcePatternType.LITERAL, AclOperation.WRITE),
-    (ResourceType.TOPIC, ResourcePatternType.LITERAL, AclOperation.DESCRIBE),
     (ResourceType.GROUP, ResourcePatternType.LITERAL, AclOperation.READ),
     (ResourceType.TRANSACTIONAL_ID, ResourcePatternType.PREFIXED, AclOperation.WRITE),
 ]
@@ -37,7 +36,8 @@ def documented(command):
 def owned(request, secured, tmp_path, detector, bots):
     """A deployment with a model, a bot and a bad record, as its administrator sees it."""
     with Stream(Broker(secured.addresses["PLAINTEXT"]), tmp_path, request.param) as stream:
-        ensure_topics(stream.client, [*stream.settings.topics, stream.settings.cooldown_topic])
+        topics = [topic for name, topic in stream.settings if name.endswith("_topic")]
+        ensure_topics(stream.client, topics)
         detector.save(stream.settings.store)
         stream.publish([*events(bots[:1]), b"bad"])
         yield stream
@@ -74,8 +74,28 @@ def grant(secured, owned):
 )
 def test_a_worker_needs_no_more(owned, grant, row, changes):
     metrics = owned.work(2, **changes, **grant(documented(row)))
-    assert metrics.total("reconnects_total") == 0
+    assert metrics.total("reconnects_total") == metrics.total("verdicts_failing") == 0
     assert len(owned.results()) == len(owned.alerts()) == len(owned.dead_letters()) == 1
+
+
+def test_a_worker_that_may_not_read_verdicts_goes_on_scoring(owned, grant):
+    owned.run("label", "anomalous", "e0")
+    rights = [
+        (name, kind, pattern, AclOperation.DESCRIBE if name == "feedback" else operation)
+        for name, kind, pattern, operation in documented("worker")
+    ]
+    assert owned.work(2, **grant(rights)).total("verdicts_failing") == 1
+    assert len(owned.alerts()) == 1
+
+
+@pytest.mark.parametrize("row", ["cases", "cases --follow"])
+def test_the_cases_need_no_more(owned, grant, players, row):
+    owned.publish(events(players[:200], "p"))
+    if row == "cases":
+        assert owned.run(row, **grant(documented(row))).code == 0
+    else:
+        owned.start(*row.split(), **grant(documented(row)))
+    until(lambda: owned.read(owned.settings.cases_topic))
 
 
 @pytest.mark.parametrize("withheld", ["ringfence", "ringfence-", "scores", "inputs"])
@@ -92,6 +112,7 @@ def test_a_worker_that_lacks_a_right_stops_and_says_so(owned, grant, withheld):
     ("row", "arguments", "expected"),
     [
         ("label", ["anomalous", "e0"], "Recorded as anomalous: 1"),
+        ("verdicts", [], "AUTHOR"),
         ("alerts", ["--no-follow"], "e0"),
         ("record", ["copy"], "Recorded 2 records"),
         ("replay", ["rows.npy"], "Replayed 3 records"),
