@@ -11,9 +11,10 @@ from ringfence_cases.signals import Signals
 from ringfence_core.detector.calibration import Vector
 from ringfence_schemas.batch import Mask
 
-# The turns of every twenty picks. R takes the riskiest entity, E explores, and U takes an entity
-# with no verdict near it. More of the last two find more kinds of bot, and fewer bots today.
-TURNS = "RRRE RRRE RRRE RRRE RRRU".replace(" ", "")
+# The turns of every twenty picks. R takes the riskiest entity, L the strongest lone suspect, E an
+# exploring pick, and U a suspect with no verdict near it. More of the last three find more kinds
+# of bot, and fewer bots today.
+FIRST_TURNS, LATER_TURNS = "RRRLRRRLRRRLRRRLRRRU", "RRRERRERRRERRERRRERU"
 # So many picks in a row are kept apart, so that one farm does not fill a batch.
 SPREAD_PICKS = 15
 # An entity gives way only to one that has at least this share of its risk.
@@ -35,16 +36,15 @@ def picks(
     has_learned: bool,
     rng: np.random.Generator,
 ) -> Iterator[Pick]:
-    """Yield each waiting entity once. Until a bad one is known, lone entities take E's turns."""
+    """Yield each waiting entity once. Exploring starts when the first bad entity is known."""
     lanes = {
         "R": _spread(signals, risk, _descending(risk, waiting)),
-        "E": _exploring(risk, waiting, rng)
-        if has_learned
-        else map(Pick, _descending(np.maximum(signals.unusual, signals.changed), waiting)),
+        "L": map(Pick, _descending(np.maximum(signals.unusual, signals.changed), waiting)),
+        "E": _exploring(risk, waiting, rng),
         "U": _unexamined(signals, waiting, rng),
     }
     picked: set[int] = set()
-    for turn, _ in zip(cycle(TURNS), range(waiting.sum())):
+    for turn, _ in zip(cycle(LATER_TURNS if has_learned else FIRST_TURNS), range(waiting.sum())):
         fresh = (pick for lane in (turn, "R") for pick in lanes[lane] if pick.number not in picked)
         pick = next(fresh)
         picked.add(pick.number)

@@ -63,7 +63,7 @@ class Queue:
     def next(self, count: int = 20) -> list[Identifier]:
         """Return undecided entities in the order to look at them. Asking changes nothing.
 
-        Three in four are the riskiest. The others explore, or come from where no verdict is yet.
+        Most are the riskiest. The others explore, or come from where no verdict is yet.
 
         Args:
             count: How many to return, at most.

@@ -1,4 +1,4 @@
-"""Says why an entity is in the queue, in the user's units."""
+"""Says why an entity is in the queue, in the user's units. A reason never names an entity."""
 
 from collections.abc import Mapping
 
@@ -43,9 +43,11 @@ class Reasons:
                 reasons.append(("changed", self._changed(number)))
             elif signals.crowded[number] and signals.unusual[number] < STRONG:
                 twins = signals.neighbours.indexes[number, :1].astype(np.int64)
-                reasons.append(("farm", self._like("Nearly the same as", number, twins)))
+                reasons.append(
+                    ("farm", self._like("Nearly the same as a few others", number, twins))
+                )
             elif signals.unusual[number] < STRONG and len(others):
-                reasons.append(("similar", self._like("Most like the confirmed", number, others)))
+                reasons.append(("similar", self._like("Like a confirmed case", number, others)))
             else:
                 reasons.append(("unusual", self._unusual(number, deviations)))
         return reasons
@@ -84,7 +86,7 @@ class Reasons:
         points = self._signals.points
         other = others[np.square(points[others] - points[number]).sum(axis=1).argmin()]
         shared = self._shared(np.array([number, other]), values_of=np.array([number]))
-        return f"{lead} {self._profiles.entities[other]}: {self.describe(shared)}"
+        return f"{lead}: {self.describe(shared)}"
 
     def _shared(self, group: Integers, values_of: Integers | None = None) -> dict[Feature, float]:
         points = self._signals.points[group]
