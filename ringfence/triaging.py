@@ -1,6 +1,5 @@
 """Builds a queue of entities from rows or a file, with no broker and no database."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,8 +10,10 @@ import pyarrow as pa
 from ringfence.files.cells import CellError
 from ringfence.files.times import TimeReader
 from ringfence.rows import Rows, as_matrix, entities_of, layout_of, times_of
+from ringfence_cases.accumulator import Accumulator
 from ringfence_cases.profiles import Profiles
 from ringfence_cases.queue import Queue
+from ringfence_core.clock import now_ms
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.sample import Integers, Sample, entity_hashes
 from ringfence_schemas.batch import Matrix
@@ -91,12 +92,12 @@ def queue_of(read: Callable[[], Iterator[Events]], layout: Layout, options: Opti
     model = pipeline.fit(sample.features, layout, unbounded, entities=sample.entities)
     model.alert_rate = options.alert_rate
     # An event that is dated in the future would make all of its entity's other events fade.
-    now = int(1000 * time.time())
-    parts = (
-        Profiles.of(layout, rows, entities, times.clip(max=now), model.score(rows).score)
-        for rows, entities, times in read()
-    )
-    return Queue(Profiles.merge(parts, layout), model, options.seed)
+    now = now_ms()
+    profiles = Accumulator(Profiles.empty(layout))
+    for rows, entities, times in read():
+        scores = model.score(rows).score
+        profiles.add(Profiles.of(layout, rows, entities, times.clip(max=now), scores))
+    return Queue(profiles.total(), model, options.seed)
 
 
 def _epochs(times: Sequence[Any] | None, count: int) -> Integers:

@@ -5,6 +5,7 @@ moved meanwhile. So a crash, a rebalance or a second collector neither loses nor
 Nothing is committed to Kafka: the consumer group only shares out the partitions.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,16 +15,22 @@ from itertools import compress
 import numpy as np
 import structlog
 
+from ringfence_cases.accumulator import Accumulator
 from ringfence_cases.current_model import CurrentModel
+from ringfence_cases.database.connection import Database
+from ringfence_cases.database.erasures import carry_out
 from ringfence_cases.database.evidence import Evidence, OvertakenError, Position
+from ringfence_cases.days import Days
 from ringfence_cases.profiles import HALF_LIFE_MS, Profiles
+from ringfence_core.clock import now_ms
 from ringfence_core.kafka import Consumer, KafkaError, connect
 from ringfence_core.kafka.assignment import Assignment
 from ringfence_core.kafka.reading import POLL_SECONDS, read_to_end
-from ringfence_core.sample import Integers
 from ringfence_core.scoring import StreamScorer
 from ringfence_core.settings import Settings
 from ringfence_core.sources import arrival_times
+from ringfence_core.verdicts.erasures import Erased
+from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.records import Records
 
 log = structlog.get_logger()
@@ -33,11 +40,15 @@ POLL_RECORDS, PART_BYTES = 20_000, 2**23
 # Evidence is written after this long, or after so many times as long as the last write took. Longer
 # waits write a busy entity's profile less often, and leave more to read again after a crash.
 WRITE_SECONDS, WAIT_PER_WRITE = 1, 4
+# A write to SQLite holds up every verdict, so it comes early once it would be this large.
+SQLITE_WRITE_ENTITIES = 20_000
 
 
 class Collector:
-    def __init__(self, settings: Settings, evidence: Evidence) -> None:
-        self._settings, self._evidence = settings, evidence
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings, self._database = settings, database
+        self._evidence = Evidence(database, settings.input_topic)
+        self._store = VerdictStore(settings.store)
         self._client, self._models = connect(settings.connection), CurrentModel(settings)
         self._scorer: StreamScorer | None = None
         self._stored: dict[int, Position] = {}
@@ -55,7 +66,6 @@ class Collector:
             raise KafkaError(f"the topic {topic} does not exist")
         with closing(self._client.consumer(topic)) as consumer:
             starts = self._resume(consumer)
-            consumer.assign(starts)
             chunks = read_to_end(consumer, starts, consumer.bounds())
             try:
                 while self._collect(chunks):
@@ -98,6 +108,7 @@ class Collector:
 
     def _resume(self, consumer: Consumer) -> dict[int, int]:
         """Forget what was not written, and return the offsets to read from."""
+        carry_out(self._database, self._store.erasures())
         # In the other order, another collector's progress could look like an emptied partition.
         stored, bounds = self._evidence.positions(), consumer.bounds()
         self._stored = {partition: stored.get(partition, Position()) for partition in bounds}
@@ -117,39 +128,48 @@ class Collector:
         model, has_more = self._models.get(), False
         if not self._scorer or self._scorer.model is not model:
             self._scorer = StreamScorer(model)
-
-        # The positions live only as long as the sums do, so neither is written without the other.
-        ends: dict[int, Position] = {}
-
-        def parts(scorer: StreamScorer) -> Iterator[Profiles]:
-            nonlocal has_more
-            for records in chunks:
-                self._expected |= records.next_offsets()
-                size = sum(map(len, filter(None, records.values)))
-                for part in records.parts(1 + len(records) * PART_BYTES // (1 + size)):
-                    latest = {p: each.arrival for p, each in (self._stored | ends).items()}
-                    yield _summed(part, arrival_times(part, latest), scorer)
-                    for partition, offset in part.next_offsets().items():
-                        ends[partition] = Position(offset, int(latest[partition]))
-                if has_more := time.monotonic() > due:
-                    return
-
-        profiles = Profiles.merge(parts(self._scorer), model.layout)
-        if ends:
-            started = time.monotonic()
-            self._evidence.add(profiles, self._stored, ends)
+        erased, erasure = self._evidence.erasures()
+        sums = _Sums(self._scorer, self._stored, erased)
+        limit = SQLITE_WRITE_ENTITIES if self._database.has_one_writer else math.inf
+        for records in chunks:
+            self._expected |= records.next_offsets()
+            size = sum(map(len, filter(None, records.values)))
+            for part in records.parts(1 + len(records) * PART_BYTES // (1 + size)):
+                sums.add(part)
+            if has_more := time.monotonic() > due or len(sums.profiles) > limit:
+                break
+        if sums.ends:
+            started, profiles = time.monotonic(), sums.profiles.total()
+            self._evidence.add(profiles, sums.days.total(), self._stored, sums.ends, erasure)
             self._write_seconds = time.monotonic() - started
-            self._stored |= ends
+            self._stored |= sums.ends
             self.events += int(profiles.events.sum())
         return has_more
 
 
-def _summed(records: Records, arrivals: Integers, scorer: StreamScorer) -> Profiles:
-    scored = scorer.score(records)
-    batch, live = scored.batch, ~scored.replayed
-    arrived = np.where(arrivals > 0, arrivals, int(1000 * time.time()))[batch.records]
-    # Within these bounds, a false `ts` at most halves an event's weight.
-    times = np.clip(np.array(batch.ts, np.int64), arrived - HALF_LIFE_MS, arrived)
-    entities = list(map(str, compress(batch.entities, live)))
-    rows, scores = batch.features[live], scored.scores.score[live]
-    return Profiles.of(scorer.model.layout, rows, entities, times[live], scores)
+class _Sums:
+    """What has been read since the last write. The offsets are never kept without their sums."""
+
+    def __init__(self, scorer: StreamScorer, starts: dict[int, Position], erased: Erased) -> None:
+        self._scorer, self._erased, layout = scorer, erased, scorer.model.layout
+        self._latest = {partition: start.arrival for partition, start in starts.items()}
+        self.ends: dict[int, Position] = {}
+        self.profiles = Accumulator(Profiles.empty(layout))
+        self.days = Accumulator(Days.empty(layout.width))
+
+    def add(self, records: Records) -> None:
+        scored = self._scorer.score(records)
+        batch, entities = scored.batch, list(map(str, scored.batch.entities))
+        arrived = arrival_times(records, self._latest)[batch.records]
+        arrived[arrived <= 0] = now_ms()
+        # Within these bounds, a false `ts` at most halves an event's weight.
+        times = np.clip(np.array(batch.ts, np.int64), arrived - HALF_LIFE_MS, arrived)
+        kept = ~scored.replayed
+        if self._erased:
+            kept &= ~np.array(list(map(self._erased.covers, entities, arrived.tolist())), bool)
+        rows, names = batch.features[kept], list(compress(entities, kept))
+        times, scores = times[kept], scored.scores.score[kept]
+        self.profiles.add(Profiles.of(scored.model.layout, rows, names, times, scores))
+        self.days.add(Days.of(rows, names, times, scores))
+        for partition, offset in records.next_offsets().items():
+            self.ends[partition] = Position(offset, int(self._latest[partition]))

@@ -1,30 +1,46 @@
 """Turns one verdict on a farm into a verdict on each of its members."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
+from ringfence_core.verdicts.erasures import key_of
 from ringfence_schemas.errors import RingfenceError
-from ringfence_schemas.messages import Farm, Verdict
+from ringfence_schemas.limits import MAX_TEXT_LENGTH
+from ringfence_schemas.messages import Verdict
 
 
 def on_members(
-    verdict: Verdict, farm: Farm, left_out: Collection[str], standing: Mapping[str, Verdict]
+    like: Verdict,
+    farm_id: str,
+    members: Sequence[str],
+    left_out: Collection[str],
+    standing: Mapping[str, Verdict],
+    cleared_since: int,
 ) -> list[Verdict]:
     """A member that was judged on its own keeps that verdict, since somebody looked at it.
 
     `undecided` takes back what was said of this farm, also of entities that have since left it.
     """
-    members = list(map(str, farm.entities))
-    if verdict.label == "undecided":
-        covered = [entity for entity, earlier in standing.items() if earlier.farm == farm.id]
+
+    def is_open(verdict: Verdict | None) -> bool:
+        if not verdict or (verdict.label == "normal" and verdict.time < cleared_since):
+            return True
+        return bool(verdict.farm) and verdict.label != like.label
+
+    if like.label == "undecided":
+        covered = [entity for entity, earlier in standing.items() if earlier.farm == farm_id]
     else:
-        covered = [each for each in members if each not in standing or standing[each].farm]
-    if strangers := set(left_out) - {*members, *covered}:
-        raise RingfenceError(f"{min(strangers)!r} is not a member of {farm.id}")
+        covered = [each for each in members if is_open(standing.get(each))]
     excepted = set(left_out)
+    if strangers := excepted - {*members, *covered}:
+        raise RingfenceError(f"{min(strangers)!r} is not a member of {farm_id}")
     return [
-        msgspec.structs.replace(verdict, entity=entity, farm=farm.id)
+        replace(like, entity=entity, farm=farm_id)
         for entity in covered
-        if entity not in excepted
+        if entity not in excepted and len(entity) <= MAX_TEXT_LENGTH
     ]
+
+
+def fingerprint(members: Collection[str]) -> str:
+    return key_of(repr(sorted(members))).hex()

@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ringfence_cases.neighbours import Neighbours
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.messages import Identifier
 
@@ -25,6 +24,9 @@ MIN_MEMBERS = 10
 # the island, and their crowding is at least this multiple of the median. Lower values find farms
 # that imitate people more closely, and more rare kinds of honest player.
 ISLAND_UNUSUALNESS, ISLAND_LINKS, ISLAND_CROWDED = 1, 0.8, 1.5
+# An island grows from entities with this share of unusual neighbours, and takes in those with this
+# share of neighbours among them. Lower shares complete an island, and join it to ordinary players.
+CORE_LINKS, EDGE_LINKS = 0.9, 0.7
 
 
 def too_alike(neighbours: Neighbours, unusualness: Vector) -> Mask:
@@ -32,11 +34,11 @@ def too_alike(neighbours: Neighbours, unusualness: Vector) -> Mask:
     crowding, nearest = neighbours.crowding(), neighbours.indexes[:, :LINKS]
     crowding /= np.median(crowding)
     is_alike, is_unusual = crowding > CROWDED, unusualness > ISLAND_UNUSUALNESS
-    inland = is_unusual & (is_unusual[nearest].mean(axis=1) >= 0.9)
+    is_core = is_unusual & (is_unusual[nearest].mean(axis=1) >= CORE_LINKS)
     unusual = np.flatnonzero(is_unusual)
-    for core in _linked_groups(nearest, inland, mutual=True):
-        shore = unusual[np.isin(nearest[unusual], core).mean(axis=1) >= 0.7]
-        island = np.union1d(core, shore)
+    for core in _linked_groups(nearest, is_core, mutual=True):
+        edge = unusual[np.isin(nearest[unusual], core).mean(axis=1) >= EDGE_LINKS]
+        island = np.union1d(core, edge)
         # The tail of an ordinary kind of player has many neighbours in its bulk.
         is_apart = np.isin(nearest[island], island).mean() >= ISLAND_LINKS
         is_alike[island] |= is_apart and np.median(crowding[island]) > ISLAND_CROWDED

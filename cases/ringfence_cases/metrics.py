@@ -13,7 +13,8 @@ class ServiceMetrics(Collector):
         self._service = service
 
     def collect(self) -> Iterator[Metric]:
-        service, queue = self._service, self._service.ranker.queue
+        service, ranking = self._service, self._service.ranker.ranking
+        queue = ranking.queue if ranking else None
         yield CounterMetricFamily(
             "ringfence_cases_events", "Events added to profiles.", service.collector.events
         )

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
 
 # Values are clipped to this, so that their squares fit in float32.
@@ -25,8 +24,8 @@ class Moments:
 
     @classmethod
     def of_values(cls, values: Matrix) -> Self:
-        """The moments of single values. A value that is not finite has no weight."""
-        weight = np.isfinite(values).astype(np.float32)
+        """The moments of single values. A missing one has no weight."""
+        weight = (~np.isnan(values)).astype(np.float32)
         return cls(weight, values.clip(-EXTREME, EXTREME), np.zeros_like(values))
 
     @classmethod

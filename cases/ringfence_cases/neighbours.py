@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor
 
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
 
 # More neighbours spread a batch more widely and see larger farms, and take more memory.
@@ -27,6 +26,8 @@ LANDMARKS = 1000
 CROWD_NEIGHBOUR = 5
 # This is added to that distance, or a few identical accounts would be infinitely crowded.
 MIN_DISTANCE = 0.2
+# Squared distances that differ by less than this may count as equal.
+TIE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,17 @@ def _nearest(points: Tensor, cells: list[Integers]) -> tuple[NDArray[np.int32], 
     squares = np.empty(indexes.shape, np.float32)
     centres = torch.stack([points[cell].mean(dim=0) for cell in cells])
     lengths = points.square().sum(dim=1)
+    # Ties go to the first entities, or each cell of identical accounts would be a farm of its own.
+    handicaps = torch.linspace(0, TIE, len(points))
     for number, gaps in enumerate(torch.cdist(centres, centres).fill_diagonal_(-1).numpy()):
         order = np.argsort(gaps, kind="stable")
         nearby = order[np.cumsum(sizes[order]) - sizes[order] < CANDIDATES]
         own, candidates = cells[number], np.concatenate([cells[each] for each in nearby])
         # This is the squared distance less the entity's own length, which changes no ranking.
         # Its own cell comes first, so the diagonal holds its distance to itself.
-        distances = torch.addmm(lengths[candidates], points[own], points[candidates].T, alpha=-2)
+        offsets = lengths[candidates] + handicaps[candidates]
+        distances = torch.addmm(offsets, points[own], points[candidates].T, alpha=-2)
         nearest = distances.fill_diagonal_(torch.inf).topk(count, largest=False)
         indexes[own] = candidates[nearest.indices.numpy()]
-        squares[own] = nearest.values + lengths[own, None]
+        squares[own] = nearest.values + lengths[own, None] - handicaps[indexes[own]]
     return indexes, np.sqrt(squares.clip(min=0, out=squares), out=squares)

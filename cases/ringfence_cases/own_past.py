@@ -11,8 +11,7 @@ import numpy as np
 
 from ringfence_cases.moments import Moments
 from ringfence_cases.profiles import Profiles
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.sample import Integers, Vector
 
 # An entity's mean wanders from day to day by this share of the variance of its events. A larger
 # share forgives more, however many events there are.

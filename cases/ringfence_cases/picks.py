@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ringfence_cases.signals import Signals
-from ringfence_core.detector.calibration import Vector
+from ringfence_core.sample import Vector
 from ringfence_schemas.batch import Mask
 
 # The turns of every twenty picks. R takes the riskiest entity, L the strongest lone suspect, E an

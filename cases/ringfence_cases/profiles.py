@@ -1,19 +1,18 @@
 """Sums up each entity's events, so that everything after this costs by the entity."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ringfence_cases.moments import Moments
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.clock import DAY_MS
+from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
 
-DAY_MS = 86_400_000
 # An event counts half as much as one that the same entity sent this much later. A shorter time
 # follows a change of habits sooner, on fewer events.
 HALF_LIFE_MS = 30 * DAY_MS
@@ -42,7 +41,7 @@ class Profiles:
         scores: Vector,
     ) -> "Profiles":
         values = Moments.of_values(np.column_stack([rows, scores.astype(np.float32)]))
-        return cls(layout, list(entities), np.ones_like(times), times, values, values)._pooled()
+        return cls(layout, list(entities), np.ones_like(times), times, values, values).pooled()
 
     @classmethod
     def empty(cls, layout: Layout) -> "Profiles":
@@ -51,7 +50,7 @@ class Profiles:
 
     @classmethod
     def stack(cls, parts: Sequence["Profiles"]) -> Self:
-        """Put together parts that have one layout and no entity in common."""
+        """Put together parts that have one layout. An entity may then have several rows."""
         return cls(
             parts[0].layout,
             [entity for part in parts for entity in part.entities],
@@ -60,25 +59,6 @@ class Profiles:
             Moments.stack([part.overall for part in parts]),
             Moments.stack([part.recent for part in parts]),
         )
-
-    @classmethod
-    def merge(cls, parts: Iterable["Profiles"], layout: Layout) -> "Profiles":
-        """Add up parts that have one layout. Their order changes nothing but the rows' order."""
-        held: list[Profiles] = []
-
-        def pool() -> None:
-            # The parts are let go first, or there would be three copies at once.
-            held[:] = [cls.stack(held)]
-            held[0] = held[0]._pooled()
-
-        for part in parts:
-            held.append(part)
-            # Pooling whenever the rows have doubled keeps both time and memory linear.
-            if sum(map(len, held)) > 2 * len(held[0]):
-                pool()
-        if len(held) > 1:
-            pool()
-        return held[0] if held else cls.empty(layout)
 
     def __len__(self) -> int:
         return len(self.entities)
@@ -116,14 +96,14 @@ class Profiles:
         moments = rearranged(self.overall), rearranged(self.recent)
         return Profiles(layout, self.entities, self.events, self.last_times, *moments)
 
-    def _pooled(self) -> "Profiles":
-        """Pool the rows of each entity."""
+    def pooled(self) -> Self:
+        """Add up the rows of each entity. Their order does not matter."""
         numbers: dict[Identifier, int] = {}
         owners = np.array([numbers.setdefault(each, len(numbers)) for each in self.entities], int)
         last_times = np.full(len(numbers), np.iinfo(np.int64).min)
         np.maximum.at(last_times, owners, self.last_times)
         ages = last_times[owners] - self.last_times
-        return Profiles(
+        return type(self)(
             self.layout,
             list(numbers),
             np.bincount(owners, self.events).astype(np.int64),

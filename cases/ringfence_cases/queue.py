@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
+from ringfence_cases.bar import over_bar
 from ringfence_cases.picks import Pick, picks
 from ringfence_cases.profiles import Profiles
-from ringfence_cases.ranks import tail_scores
 from ringfence_cases.reasons import STRONG, Reasons
 from ringfence_cases.signals import Signals
-from ringfence_core.detector.calibration import Vector
 from ringfence_core.detector.model import Model
 from ringfence_core.learner import learned_risk
 from ringfence_core.resemblance import resembles
+from ringfence_core.sample import Vector
 from ringfence_core.verdicts.ledger import example_rows
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Case, Farm, Identifier, Verdict
@@ -27,9 +28,6 @@ PRIOR_WEIGHT = 0.005
 # Before any bad entity is known, a cleared member of a farm counts as so many cleared neighbours
 # for the other members. More sends honest look-alikes further down, and mixed farms too.
 CLEARED_MEMBER = 3
-# This share of the budget for cases goes to the ranking before any verdict, so that a new kind of
-# bot opens cases too.
-PRIOR_BUDGET = 0.2
 
 
 class TooFewEntitiesError(RingfenceError):
@@ -53,12 +51,13 @@ class Queue:
         self.signals = Signals(profiles, seed, earlier_farms or {})
         self._reasons = Reasons(self.signals, model)
         self._numbers = {str(entity): number for number, entity in enumerate(profiles.entities)}
-        self._verdicts = np.full(len(profiles), UNDECIDED)
+        self._verdicts = np.full(len(profiles), UNDECIDED, np.int8)
         self._waiting = np.ones(len(profiles), bool)
         self._risk = self.signals.prior
+        self._present = np.ones(len(profiles), bool)
 
     def __contains__(self, entity: Identifier) -> bool:
-        return str(entity) in self._numbers
+        return str(entity) in self._numbers and bool(self._present[self._numbers[str(entity)]])
 
     def next(self, count: int = 20) -> list[Identifier]:
         """Return undecided entities in the order to look at them. Asking changes nothing.
@@ -105,10 +104,14 @@ class Queue:
         An entity that was cleared before `cleared_since` waits again, but its verdict still
         teaches. One that has relapsed is undecided.
         """
-        labels, waiting = np.full_like(self._verdicts, UNDECIDED), np.ones_like(self._waiting)
+        labels, waiting = np.full_like(self._verdicts, UNDECIDED), self._present.copy()
         for entity, verdict in verdicts.items():
             number = self._numbers.get(entity)
-            if number is not None and not self._has_relapsed(number, verdict):
+            if (
+                number is not None
+                and self._present[number]
+                and not self._has_relapsed(number, verdict)
+            ):
                 labels[number] = LABELS[verdict.label]
                 waiting[number] = verdict.label == "normal" and verdict.time < cleared_since
         judged = copy(self)
@@ -116,13 +119,21 @@ class Queue:
         judged._learn()
         return judged
 
+    def without(self, entities: Iterable[Identifier]) -> "Queue":
+        """A copy that shows these entities nowhere."""
+        smaller = copy(self)
+        smaller._present = self._present.copy()
+        smaller._present[self.numbers_of(entities)] = False
+        smaller._waiting = self._waiting & smaller._present
+        return smaller
+
     def risk(self, entities: Iterable[Identifier]) -> Vector:
         """Return a number from 0 to 1 for each entity. Higher is worse. It is not a probability.
 
         Args:
             entities: Any entities of the rows. One with a verdict has the risk 0 or 1.
         """
-        return self._risk_with_verdicts()[self.numbers_of(entities)]
+        return self._risk_of(self.numbers_of(entities))
 
     def unlike_past(self, entities: Iterable[Identifier]) -> Vector:
         """Return the evidence that each entity has changed hands. Above 0 means unlike its past.
@@ -136,14 +147,10 @@ class Queue:
         """Return the undecided entities that deserve a case.
 
         Args:
-            rate: At most this share of equally active, undecided entities is returned.
+            rate: The share of equally active, undecided entities to return.
         """
-        waiting, signals = np.flatnonzero(self._waiting), self.signals
-        prior_budget = PRIOR_BUDGET if self._has_learned else 0
-        is_over = np.zeros(len(waiting), bool)
-        for values, budget in ((self._risk, 1 - prior_budget), (signals.prior, prior_budget)):
-            is_over |= 10 ** -tail_scores(values[waiting], signals.bands[waiting]) <= budget * rate
-        return [self.profiles.entities[number] for number in waiting[is_over]]
+        numbers = over_bar(self.signals, self._risk, self._waiting, rate)
+        return [self.profiles.entities[number] for number in numbers]
 
     def is_waiting(self, entity: Identifier) -> bool:
         """Whether the entity is in the queue."""
@@ -151,11 +158,12 @@ class Queue:
 
     def farms(self) -> list[Farm]:
         """Return the groups of entities that are more alike than people are, riskiest first."""
-        risk, signals, farms = self._risk_with_verdicts(), self.signals, []
+        risk, signals, farms = self._risk_of(slice(None)), self.signals, []
         for farm_id, members, shared in zip(
             signals.farm_ids, signals.farms, self._reasons.shared, strict=True
         ):
-            riskiest_first = members[np.argsort(-risk[members], kind="stable")].tolist()
+            by_risk = members[np.argsort(-risk[members], kind="stable")]
+            riskiest_first = by_risk[self._present[by_risk]].tolist()
             farms.append(
                 Farm(
                     farm_id,
@@ -176,8 +184,11 @@ class Queue:
             count: How many to return, at most.
         """
         (number,) = self.numbers_of([entity])
-        order = np.argsort(self.signals.distances_from(number), kind="stable")
-        return [self.profiles.entities[other] for other in order[order != number][:count]]
+        nearest: Any = self.signals.neighbours.indexes[number]
+        if count > self._present[nearest].sum():
+            nearest = np.argsort(self.signals.distances_from(number), kind="stable")
+        others = nearest[self._present[nearest] & (nearest != number)]
+        return [self.profiles.entities[other] for other in others[:count]]
 
     def numbers_of(self, entities: Iterable[Identifier]) -> list[int]:
         try:
@@ -217,13 +228,13 @@ class Queue:
         return list(islice(order, count))
 
     def _cases(self, chosen: Sequence[Pick]) -> list[Case]:
-        profiles, signals, risk = self.profiles, self.signals, self._risk_with_verdicts()
+        profiles, signals = self.profiles, self.signals
         confirmed = np.flatnonzero(self._verdicts == ANOMALOUS)
         reasons = self._reasons.of([pick.number for pick in chosen], confirmed)
         return [
             Case(
                 profiles.entities[number],
-                float(risk[number]),
+                float(self._risk_of(number)),
                 kind,
                 f"Exploring pick, drawn at random. {reason}" if chance else reason,
                 signals.farm_ids[farm] if (farm := signals.farm_of[number]) >= 0 else None,
@@ -234,8 +245,9 @@ class Queue:
             for (number, chance), (kind, reason) in zip(chosen, reasons, strict=True)
         ]
 
-    def _risk_with_verdicts(self) -> Vector:
-        return np.where(self._waiting, self._risk, self._verdicts == ANOMALOUS)
+    def _risk_of(self, numbers: int | list[int] | slice) -> Vector:
+        is_bad = self._verdicts[numbers] == ANOMALOUS
+        return np.where(self._waiting[numbers], self._risk[numbers], is_bad)
 
     def _rng(self) -> np.random.Generator:
         """The same verdicts always give the same queue."""

@@ -3,29 +3,47 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
-
-import msgspec
-import structlog
+from dataclasses import dataclass
 
 from ringfence_cases.case_changes import case_changes
 from ringfence_cases.current_model import CurrentModel
-from ringfence_cases.database import case_log
+from ringfence_cases.database import case_log, verdict_log
 from ringfence_cases.database.board import HEAD_CASES, RANKER, Board, write_board
-from ringfence_cases.database.connection import Database
+from ringfence_cases.database.connection import Database, lock
+from ringfence_cases.database.erasures import erased_since, last_erasure
 from ringfence_cases.database.evidence import Evidence
 from ringfence_cases.database.lease import LEASE_MS, Lease
-from ringfence_cases.database.retention import prune
-from ringfence_cases.database.verdict_log import VerdictLog
+from ringfence_cases.database.tables import leases
+from ringfence_cases.examples import with_examples
 from ringfence_cases.queue import Queue
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.settings import Settings
+from ringfence_core.verdicts.erasures import key_of
 from ringfence_core.verdicts.ledger import VerdictLedger
-from ringfence_schemas.batch import as_features
-from ringfence_schemas.messages import Verdict
+from ringfence_schemas.messages import Case, Farm, Verdict
 from ringfence_schemas.records import Outgoing
 
-log = structlog.get_logger()
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    """A queue with no verdicts, from which the erasures up to `erasure` are gone."""
+
+    queue: Queue
+    erasure: int
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """A build with the verdicts up to `last_verdict`. It is replaced, and never changed."""
+
+    build: Build
+    last_verdict: int
+    erasure: int
+    verdicts: dict[str, Verdict]
+    queue: Queue
+    head: list[Case]
+    farms: dict[str, Farm]
 
 
 class Ranker:
@@ -36,39 +54,54 @@ class Ranker:
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
-        self._evidence, self._log = Evidence(database, settings.input_topic), VerdictLog(database)
+        self._evidence = Evidence(database, settings.input_topic)
         self._models, self._lease = CurrentModel(settings), Lease(database, RANKER)
-        self._ledger, self._last_verdict = VerdictLedger(), 0
-        self._built: Queue | None = None
-        self._ranked_from: tuple[Queue, int] | None = None
-        self._written: Queue | None = None
+        self._ledger = VerdictLedger()
+        self._build: Build | None = None
+        self._written: Ranking | None = None
         self._renewal_due = 0.0
-        self.queue: Queue | None = None
-        """The latest queue. It is replaced, and never changed."""
+        self.ranking: Ranking | None = None
 
     def log_verdicts(self, verdicts: Sequence[Verdict]) -> None:
-        if verdicts and (new := self._log.unlogged(verdicts)):
-            self._log.add(self._with_baselines(new))
+        if not verdicts:
+            return
+        with self._database.reading() as connection:
+            new = verdict_log.unlogged(connection, verdicts)
+        # A database that has no evidence yet needs no model for this.
+        if new and self._evidence.positions():
+            new = with_examples(new, self._database, self._models.get().layout)
+        with self._database.writing() as connection:
+            verdict_log.log_verdicts(connection, new)
 
     def rebuild(self) -> None:
         """Find the farms and the signals again. This is the slow part."""
-        model = self._models.get()
-        prune(self._database, self._settings.retention)
-        profiles = self._evidence.read(model.layout)
-        self._built = Queue(profiles, model, earlier_farms=Board(self._database).last_farms())
+        model, (_, erasure) = self._models.get(), self._evidence.erasures()
+        profiles, farms = self._evidence.read(model.layout), Board(self._database).last_farms()
+        self._build = Build(Queue(profiles, model, earlier_farms=farms), erasure)
 
     def update(self) -> None:
         """Apply the logged verdicts to the last build, and write the result down."""
-        logged, built = self._log.after(self._last_verdict), self._built
-        self._ledger.add(logged.values())
-        self._last_verdict = max(logged, default=self._last_verdict)
-        if built and self._ranked_from != (built, self._last_verdict):
-            self.queue = built.with_verdicts(
-                self._ledger.on_entities(), self._settings.cleared_since
-            )
-            self._ranked_from = built, self._last_verdict
-        if self.queue and self._holds_lease() and self._written is not self.queue:
-            self._write(self.queue)
+        if not (build := self._build):
+            return
+        with self._database.reading() as connection:
+            erasure = last_erasure(connection)
+            # After an erasure the verdicts are read from the start, without the erased ones.
+            last = self.ranking if self.ranking and self.ranking.erasure == erasure else None
+            last_verdict = last.last_verdict if last else 0
+            logged = verdict_log.logged_after(connection, last_verdict)
+            gone = erased_since(connection, build.erasure)
+        if logged or not last or last.build is not build:
+            self._ledger = self._ledger if last else VerdictLedger()
+            self._ledger.add(logged.values())
+            verdicts, queue = self._ledger.on_entities(), build.queue
+            if gone:
+                queue = queue.without(e for e in queue.profiles.entities if key_of(e) in gone)
+            queue = queue.with_verdicts(verdicts, self._settings.cleared_since)
+            head, farms = queue.cases(HEAD_CASES), {farm.id: farm for farm in queue.farms()}
+            last_verdict = max(logged, default=last_verdict)
+            self.ranking = Ranking(build, last_verdict, erasure, verdicts, queue, head, farms)
+        if self.ranking and self._may_write() and self._written is not self.ranking:
+            self._write(self.ranking)
 
     def publish(self) -> None:
         """Send the changes of cases to their topic. After a crash, some may be sent twice."""
@@ -80,54 +113,37 @@ class Ranker:
                 return
             client = connect(self._settings.connection)
             ensure_topics(client, [topic])
-            keys = [str(change.entity).encode() for change in changes]
-            values = list(map(output.encoder, changes))
+            keys = [str(change.entity).encode() for change in changes.values()]
+            values = list(map(output.encoder, changes.values()))
             with closing(client.producer()) as producer:
                 producer.send(Outgoing(topic, keys, values, [output.headers] * len(keys)))
                 producer.confirm()
             with self._database.writing() as connection:
-                case_log.mark_published(connection, changes[-1])
+                case_log.mark_published(connection, max(changes))
 
     def close(self) -> None:
         if self._written:
             self._lease.release()
 
-    def _holds_lease(self) -> bool:
-        if time.monotonic() > self._renewal_due or not self._written:
+    def _may_write(self) -> bool:
+        """The lease is first taken with a write, so that nobody reads an old queue as current."""
+        if self._written and time.monotonic() > self._renewal_due:
             with self._database.writing() as connection:
-                if not self._lease.take(connection):
-                    self._written = None
-                    return False
+                self._written = self._written if self._lease.take(connection) else None
             self._renewal_due = time.monotonic() + LEASE_MS / 3000
-        return True
+        return bool(self._written) or not self._lease.is_held()
 
-    def _write(self, queue: Queue) -> None:
-        head, farms = queue.cases(HEAD_CASES), queue.farms()
+    def _write(self, ranking: Ranking) -> None:
         with self._database.reading() as connection:
-            present, last_change = case_log.present_cases(connection), case_log.last_id(connection)
-        verdicts, rate = self._ledger.on_entities(), self._settings.case_rate
-        changes = case_changes(present, queue, farms, verdicts, rate)
+            last_change, present = case_log.last_id(connection), case_log.present_cases(connection)
+        farms, rate = list(ranking.farms.values()), self._settings.case_rate
+        changes = case_changes(present, ranking.queue, farms, ranking.verdicts, rate)
+        opened = {str(each.entity) for each in changes if each.state == "open"} - present.keys()
         with self._database.writing() as connection:
-            # The lease may have run out meanwhile, and another ranker may have written.
-            if self._lease.take(connection) and case_log.last_id(connection) == last_change:
-                write_board(connection, head, farms)
-                case_log.log_changes(connection, changes)
-                self._written = queue
-        log.debug("queue written", entities=len(queue.profiles), changes=len(changes))
-
-    def _with_baselines(self, verdicts: list[Verdict]) -> list[Verdict]:
-        """Add a cleared entity's recent mean to its examples, unless it has played on since."""
-        cleared = {str(v.entity) for v in verdicts if v.label == "normal" and v.entity is not None}
-        if not cleared:
-            return verdicts
-        profiles = self._evidence.read(self._models.get().layout, cleared)
-        numbers = {entity: number for number, entity in enumerate(profiles.entities)}
-
-        def with_baseline(verdict: Verdict) -> Verdict:
-            number = numbers.get(str(verdict.entity)) if verdict.label == "normal" else None
-            if number is None or profiles.last_times[number] > verdict.time:
-                return verdict
-            baseline = as_features(profiles.recent.mean[number, :-1], profiles.layout)
-            return msgspec.structs.replace(verdict, examples=[*verdict.examples, baseline])
-
-        return list(map(with_baseline, verdicts))
+            # Meanwhile another ranker may have taken over, or an entity may have been erased.
+            lock(connection, leases)
+            state = case_log.last_id(connection), last_erasure(connection)
+            if state == (last_change, ranking.erasure) and self._lease.take(connection):
+                write_board(connection, ranking.head, farms)
+                case_log.log_changes(connection, changes, opened)
+                self._written = ranking

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
 
 # Entities are compared within bands of activity that hold at least this many. Smaller bands follow
@@ -29,7 +28,7 @@ def activity_bands(events: Integers) -> Integers:
     for doubling, count in enumerate(counts):
         bands.append(band)
         held += count
-        if held >= MIN_BAND_ENTITIES <= counts[doubling + 1 :].sum():
+        if min(held, counts[doubling + 1 :].sum()) >= MIN_BAND_ENTITIES:
             band, held = band + 1, 0
     return np.array(bands)[doublings]
 

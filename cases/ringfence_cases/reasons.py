@@ -12,6 +12,8 @@ from ringfence_schemas.text import feature_name, format_number
 
 # More features say more, and make a longer sentence.
 SHOWN_FEATURES = 3
+# A feature with a smaller share of the error is not worth naming.
+MIN_SHARE = 0.03
 # From this tail score on, a signal is the reason even if the entity also resembles confirmed ones.
 STRONG = 2
 # An entity is compared with at most this many confirmed ones. More find a nearer one, more slowly.
@@ -64,6 +66,7 @@ class Reasons:
         facts = (
             f"{_fact(each.feature, each.observed)} (expected {format_number(each.expected)})"
             for each in deviations[:SHOWN_FEATURES]
+            if each is deviations[0] or each.share >= MIN_SHARE
         )
         events = self._profiles.events[number]
         lead = f"Unusual over {events:,} events" if events > 1 else "Unusual"

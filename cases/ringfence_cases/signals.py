@@ -10,7 +10,7 @@ from ringfence_cases.own_past import OwnPast
 from ringfence_cases.profiles import HALF_LIFE_MS, Profiles
 from ringfence_cases.ranks import activity_bands, ranked, tail_scores
 from ringfence_cases.unusualness import unusualness
-from ringfence_core.detector.calibration import Vector
+from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
 
 # A farm's member ranks like an entity of this tail score. It is high, because lone entities also
@@ -36,30 +36,32 @@ class Signals:
         strength = (self.own_past.evidence - MIN_CHANGE_EVIDENCE).clip(min=0) / np.log(10)
         changed = np.minimum(tail_scores(self.own_past.evidence, self.bands), strength)
         is_alike = too_alike(neighbours, unusual)
-        self.unusual, self.changed = self._faded(unusual), self._faded(changed)
-        self.crowded = is_alike * (FARM_SCORE + np.log10(neighbours.crowding()) / 10)
-        strongest = np.maximum.reduce([self.unusual, self.changed, self.crowded])
-        self.prior: Vector = strongest / strongest.max()
-        """The risk before any verdict."""
         self.inputs = self._learner_inputs(unusual, changed)
 
         self.farms = find_farms(neighbours, is_alike)
         names = [[profiles.entities[number] for number in farm] for farm in self.farms]
         self.farm_ids = farm_ids(names, earlier_farms)
-        self.farm_of = np.full(len(profiles), -1)
+        self.farm_of, farm_times = np.full(len(profiles), -1), profiles.last_times.copy()
         for farm, members in enumerate(self.farms):
-            self.farm_of[members] = farm
+            self.farm_of[members], farm_times[members] = farm, farm_times[members].max()
+
+        self.unusual = self._faded(unusual, profiles.last_times)
+        self.changed = self._faded(changed, profiles.last_times)
+        crowded = is_alike * (FARM_SCORE + np.log10(neighbours.crowding()) / 10)
+        self.crowded = self._faded(crowded, farm_times)
+        strongest = np.maximum.reduce([self.unusual, self.changed, self.crowded])
+        self.prior: Vector = strongest / strongest.max()
+        """The risk before any verdict."""
 
     def distances_from(self, number: int) -> Matrix:
         """The squared distance of every entity from this one."""
         gaps = self.points - self.points[number]
         return np.asarray(np.einsum("ij,ij->i", gaps, gaps))
 
-    def _faded(self, scores: Vector) -> Vector:
-        """A silent entity's p-value doubles with each half-life."""
-        last_times = self.profiles.last_times
+    def _faded(self, scores: Vector, last_times: Integers) -> Vector:
+        """The p-value of a silent entity or farm doubles with each half-life."""
         # A few false dates must not make everybody else look silent.
-        silences = (np.quantile(last_times, 0.99) - last_times).clip(min=0)
+        silences = (np.quantile(self.profiles.last_times, 0.99) - last_times).clip(min=0)
         return np.asarray((scores - np.log10(2) * silences / HALF_LIFE_MS).clip(min=scores / 100))
 
     def _learner_inputs(self, unusual: Vector, changed: Vector) -> Matrix:

@@ -8,8 +8,7 @@ from ringfence_cases.moments import Moments
 from ringfence_cases.neighbours import Neighbours
 from ringfence_cases.profiles import Profiles
 from ringfence_cases.ranks import tail_scores
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.sample import Integers, Vector
 
 # The detector's signal alone counts this much, against the mean of all three signals.
 DETECTOR_ALONE = 0.9
@@ -36,7 +35,9 @@ def _evidence(scores: Moments) -> Vector:
     squares = np.nansum((events * scores.variance)[ordinary])
     within = squares / max((events - 1)[ordinary].sum(), 1)
     between = max(means[ordinary].var() - within * np.mean(1 / events), means[ordinary].var() / 10)
-    return np.asarray((means - means[ordinary].mean()) / np.sqrt(between + within / events + 1e-12))
+    # The centre must not leave the tail out, or every busy entity would lie above it.
+    centre = means.clip(max=np.quantile(means, 0.999)).mean()
+    return np.asarray((means - centre) / np.sqrt(between + within / events + 1e-12))
 
 
 def _isolation(profiles: Profiles, seed: int) -> Vector:

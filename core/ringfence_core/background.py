@@ -1,6 +1,7 @@
 """Runs tasks on threads of their own, so that the main work never waits for them."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,16 +20,19 @@ PAUSE_SECONDS, RETRY_SECONDS = 0.2, 2
 
 
 @contextmanager
-def in_background(task: Callable[[threading.Event], None]) -> Iterator[None]:
-    """The task should return once its event is set. One that hangs does not block the exit."""
+def in_background(*tasks: Callable[[threading.Event], None]) -> Iterator[None]:
+    """A task should return once its event is set. One that hangs does not block the exit."""
     stopping = threading.Event()
-    thread = threading.Thread(target=task, args=[stopping], name=task.__qualname__, daemon=True)
-    thread.start()
+    threads = [threading.Thread(target=task, args=[stopping], daemon=True) for task in tasks]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
         stopping.set()
-        thread.join(JOIN_SECONDS)
+        deadline = time.monotonic() + JOIN_SECONDS
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
 
 
 @dataclass
@@ -38,7 +42,7 @@ class Repeating:
     name: str
     step: Callable[[], object]
     pause_seconds: float = PAUSE_SECONDS
-    fault: str | None = None
+    fault: Exception | None = None
     """Why the last step failed."""
 
     def run(self, stopping: threading.Event) -> None:
@@ -47,10 +51,10 @@ class Repeating:
                 self.step()
                 self.recovered()
             except Exception as error:
-                if str(error) != self.fault:
+                if not self.fault or str(error) != str(self.fault):
                     unexpected = not isinstance(error, RingfenceError)
                     log.error(f"{self.name} failed", cause=str(error), exc_info=unexpected)
-                self.fault = str(error) or repr(error)
+                self.fault = error.with_traceback(None)
             stopping.wait(RETRY_SECONDS if self.fault else self.pause_seconds)
 
     def recovered(self) -> None:

@@ -12,6 +12,7 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.messages import Identifier
 
 Integers = NDArray[np.int64]
+Vector = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

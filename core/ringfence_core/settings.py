@@ -1,10 +1,11 @@
 """Every setting, defined once. Each is a RINGFENCE_* variable, a line of .env and a flag."""
 
+import json
 import re
 from collections import Counter
 from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -68,6 +69,9 @@ Brokers = Annotated[
 ]
 Version = Annotated[str, _matching(r"\d+(\.\d+)+", "give a version such as 2.3")]
 TimeOfDay = Annotated[time, _matching(r"\d\d:\d\d.*", "give a time such as 03:00")]
+URL = _matching(r"https?://[^\s/]\S*", "give a URL that starts with https:// or http://")
+Role = Literal["viewer", "analyst", "admin"]
+DEFAULT_ROLES = json.dumps({f"ringfence-{role}": role for role in get_args(Role)})
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 
 
@@ -173,11 +177,40 @@ class Settings(BaseSettings):
     database_url: SecretStr = Field("sqlite:///ringfence.db")  # type: ignore[assignment]
     """The database of evidence and cases: a SQLite file, or postgresql://USER:PASSWORD@HOST/NAME."""
     case_rate: float = Field(0.01, gt=0, lt=1)
-    """The bar for a case: at most this share of equally active, undecided entities is over it."""
+    """The bar for a case: this share of equally active, undecided entities is over it."""
     cleared_for: Duration = Field("30d")  # type: ignore[assignment]
     """How long a verdict of normal keeps an entity out of the queue and mutes its alerts."""
     retention: Duration = Field("90d")  # type: ignore[assignment]
     """The database drops a profile that has had no event for this long, unless it has a verdict."""
+
+    console_host: str = "127.0.0.1"
+    """The address that the console listens on."""
+    console_port: int = Field(8464, ge=0, le=65_535)
+    """Its port. 0 takes any free one."""
+    console_url: Annotated[str, URL] | None = None
+    """The address by which browsers reach the console, unless that is localhost."""
+    console_token: SecretStr | None = None
+    """A token with an admin's rights. Without it and `OIDC_ISSUER`, the console makes one up."""
+    oidc_issuer: Annotated[str, URL] | None = None
+    """The OpenID Connect provider that people sign in with."""
+    oidc_client_id: str | None = None
+    """The console's client id there."""
+    oidc_client_secret: SecretStr | None = None
+    """That client's secret."""
+    oidc_scopes: str = "openid profile email"
+    """The scopes to ask for. Some providers need `groups` too."""
+    oidc_roles_claim: str = "groups"
+    """The claim that lists a person's groups or roles. Dots lead into a nested one."""
+    oidc_roles: Annotated[Json[dict[str, Role]], NoDecode] = Field(DEFAULT_ROLES)  # type: ignore[arg-type]
+    """The role that each value of that claim gives, as a JSON object."""
+    webhook_url: Annotated[SecretStr, URL] | None = None
+    """Where the console sends verdicts, reversals and new cases."""
+    webhook_secret: SecretStr | None = None
+    """The key that signs them: `whsec_` and at least 24 random bytes in base64."""
+    slack_url: Annotated[SecretStr, URL] | None = None
+    """A Slack incoming webhook, which gets a digest."""
+    slack_interval: Duration = Field("1h")  # type: ignore[assignment]
+    """The least time between two digests."""
 
     log_level: LogLevel = "info"
     """The lowest level that is logged."""
@@ -194,6 +227,10 @@ class Settings(BaseSettings):
             raise ValueError("a SASL user, a password and a SASL_* security protocol go together")
         if (self.ssl_ca_file or self.ssl_certificate_file) and "SSL" not in self.security_protocol:
             raise ValueError("certificates need the security protocol SSL or SASL_SSL")
+        if bool(self.oidc_issuer) != bool(self.oidc_client_id):
+            raise ValueError("OIDC_ISSUER and OIDC_CLIENT_ID go together")
+        if self.webhook_url and not self.webhook_secret:
+            raise ValueError("WEBHOOK_URL needs a WEBHOOK_SECRET")
         return self
 
     @property

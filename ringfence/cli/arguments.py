@@ -15,6 +15,7 @@ from ringfence_trainer import PRESETS
 KAFKA = ["bootstrap_servers", "kafka_client"]
 MODEL = ["store", "device", "alert_rate"]
 CASES = [*KAFKA, "input_topic", "store", "database_url"]
+CONSOLE = ("console_", "oidc_", "webhook_", "slack_")
 FILE_KINDS = "a recording, CSV, Parquet, JSON Lines or .npy"
 
 AddCommand = Callable[[str, str, Sequence[str]], ArgumentParser]
@@ -35,6 +36,7 @@ def build_parser() -> ArgumentParser:
 
     for define in (
         _demo,
+        _console,
         _worker,
         _train,
         _models,
@@ -43,6 +45,7 @@ def build_parser() -> ArgumentParser:
         _similar,
         _label,
         _verdicts,
+        _forget,
         _score,
         _embed,
         _evaluate,
@@ -66,8 +69,16 @@ def _demo(add: AddCommand) -> None:
     command.add_argument("--seed", type=argument_types.natural, default=0)
 
 
+def _console(add: AddCommand) -> None:
+    shown = [*CASES, *(name for name in Settings.model_fields if name.startswith(CONSOLE))]
+    command = add("console", "serve the analysts' pages and the API", shown)
+    command.add_argument(
+        "--demo", action="store_true", help="with a simulated game, on an embedded broker"
+    )
+
+
 def _worker(add: AddCommand) -> None:
-    others = ("window", "train_at", "appeal_period", "database_url", "retention", "case", "console")
+    others = ("window", "train_at", "appeal_period", "database_url", "retention", "case", *CONSOLE)
     shown = [name for name in Settings.model_fields if not name.startswith(others)]
     add("worker", "score the input topic and publish results and alerts", shown)
 
@@ -124,7 +135,7 @@ def _similar(add: AddCommand) -> None:
 def _verdicts(add: AddCommand) -> None:
     command = add("verdicts", "list the verdicts, newest first", CASES)
     command.add_argument("entities", nargs="*", metavar="ENTITY")
-    _add_listing(command)
+    _add_listing(command, top=None)
 
 
 def _label(add: AddCommand) -> None:
@@ -148,6 +159,12 @@ def _label(add: AddCommand) -> None:
     )
     _add_time_range(command)
     _add_columns(command)
+
+
+def _forget(add: AddCommand) -> None:
+    command = add("forget", "erase an entity from the database and the verdicts", CASES[-2:])
+    command.add_argument("entity", metavar="ENTITY")
+    command.add_argument("--author", help="by default, your user name")
 
 
 def _evaluate(add: AddCommand) -> None:
@@ -244,14 +261,17 @@ def _add_file_and_model(command: ArgumentParser) -> None:
     _add_columns(command)
 
 
-def _add_listing(command: ArgumentParser, top: int | None = None) -> None:
+def _add_listing(command: ArgumentParser, top: int | None) -> None:
     command.add_argument(
         "--from", dest="file", type=Path, help=f"{FILE_KINDS}, in place of the live stream"
     )
-    if top:
-        command.add_argument(
-            "--top", type=argument_types.natural, default=top, metavar="N", help=f"default: {top}"
-        )
+    command.add_argument(
+        "--top",
+        type=argument_types.natural,
+        default=top,
+        metavar="N",
+        help=f"default: {top or 'all'}",
+    )
     command.add_argument("--format", choices=["text", "jsonl", "csv"], default="text")
     _add_columns(command)
 

@@ -8,7 +8,6 @@ import structlog
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from ringfence_cases.database.connection import Database
-from ringfence_cases.database.evidence import Evidence
 from ringfence_cases.metrics import ServiceMetrics
 from ringfence_cases.service import CaseService
 from ringfence_core.detector.devices import limit_threads
@@ -24,12 +23,10 @@ def serve(settings: Settings, *, ranks: bool) -> None:
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signal_number, lambda *_: stopping.set())
     with Database(settings) as database:
-        # A wrong database is better reported now than tried again for ever.
-        Evidence(database, settings.input_topic).check_topic()
         service = CaseService(settings, database, ranks=ranks)
         ProcessCollector(registry=registry)
         registry.register(ServiceMetrics(service))
-        probes = {"/livez": lambda: None, "/readyz": lambda: "; ".join(service.faults()) or None}
+        probes = {"/livez": lambda: None, "/readyz": service.why_not_ready}
         with service.running(), serving(settings, registry, probes):
             log.info("following cases", topic=settings.input_topic, database=database.name)
             # A signal that reaches another thread is handled only when this one wakes.

@@ -1,7 +1,6 @@
 """Writes CSV to standard output, escaped so that it is safe to open in a spreadsheet."""
 
 import csv
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -9,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pcsv
 
-from ringfence_schemas.text import printable
+from ringfence_schemas.text import spreadsheet_text
 
 HARMLESS = r"^\w[ -~]*$"
-FORMULA = re.compile(r"\s*([=+@]|-(?!\d+$))")
 
 
 def as_text(cells: Iterable[object]) -> pa.Array:
@@ -21,12 +19,7 @@ def as_text(cells: Iterable[object]) -> pa.Array:
     column = pa.array(texts, pa.string())
     if pc.all(pc.match_substring_regex(column, HARMLESS)).as_py():
         return column
-    return pa.array(map(_escape, texts), pa.string())
-
-
-def _escape(text: str) -> str:
-    text = text if text.isprintable() else printable(text)
-    return f"'{text}" if FORMULA.match(text) else text
+    return pa.array(map(spreadsheet_text, texts), pa.string())
 
 
 def write_csv(header: Sequence[str], tables: Iterable[pa.Table]) -> None:
@@ -46,5 +39,5 @@ def write_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(header)
     for row in rows:
-        writer.writerow(_escape(cell) if isinstance(cell, str) else cell for cell in row)
+        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row)
         sys.stdout.flush()

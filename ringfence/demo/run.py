@@ -142,7 +142,10 @@ class Demo:
         _say(f"\nThe model has learned the farm as normal: it flags {flagged()}.")
         self._step("Giving one verdict on that farm, and training again.")
         verdict = Verdict("anomalous", ts=int(1000 * time.time()))
-        Feedback.of(settings).publish(on_members(verdict, farm, (), {}), settings.output_format)
+        Feedback.of(settings).publish(
+            on_members(verdict, farm.id, [*map(str, farm.entities)], (), {}, 0),
+            settings.output_format,
+        )
         self._train()
         _say(f"Now it flags {flagged()}.")
 

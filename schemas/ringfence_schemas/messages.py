@@ -141,6 +141,10 @@ class Verdict(Struct, omit_defaults=True):
     """The farm, if this is one member's part of a verdict on a farm."""
     chance: Annotated[float, Meta(gt=0, le=1)] | None = None
     """If the entity was an exploring pick, the probability with which it was drawn."""
+    listed: bool = False
+    """Whether it came in a ban list, so that nobody examined the entity here."""
+    replay: bool = False
+    """Whether it is on a replayed alert. Then it teaches the model, and decides no live entity."""
 
     def __post_init__(self) -> None:
         # msgspec checks lengths only when it decodes, and a stored verdict must decode again.
@@ -192,8 +196,6 @@ class CaseChange(Case, kw_only=True):
 
     state: CaseState
     ts: int
-    sequence: int = 0
-    """This rises with each change, so a message that is delivered twice can be told."""
     author: str | None = None
     note: str | None = None
 

@@ -10,6 +10,9 @@ from ringfence_schemas.limits import MAX_TIMESTAMP
 from ringfence_schemas.messages import SCHEMA_VERSION, Alert, Result, ResultBlock, Verdict
 from ringfence_schemas.records import Headers, Record
 
+# A broker may stamp a record by its own clock, which may be this far behind the sender's.
+CLOCK_SLACK_MS = 60_000
+
 _decoder = Decoder()
 
 
@@ -69,8 +72,10 @@ def decode_results(value: bytes) -> list[Result]:
 def decode_verdict(record: Record) -> Verdict:
     """The verdict in a record of `feedback`. Its entity and time default to the record's."""
     verdict = msgspec.convert(_decoder.fields(record.value), Verdict)
-    if verdict.ts is None:
-        verdict.ts = min(max(record.timestamp, 0), MAX_TIMESTAMP)
+    sent = min(max(record.timestamp, 0), MAX_TIMESTAMP)
+    # A verdict that is dated in the future could not be taken back until then.
+    if verdict.ts is None or 0 < sent < verdict.ts - CLOCK_SLACK_MS:
+        verdict.ts = sent
     if verdict.entity is None and record.key:
         verdict = msgspec.structs.replace(verdict, entity=record.key.decode())
     if verdict.entity is None and not (verdict.alert_id or verdict.period):

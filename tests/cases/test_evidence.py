@@ -13,12 +13,15 @@ from hypothesis import strategies as st
 
 from deploy.local_postgres import PASSWORD
 from ringfence.demo import game
+from ringfence_cases.accumulator import Accumulator
 from ringfence_cases.database import tables
 from ringfence_cases.database.connection import Database, DatabaseError
 from ringfence_cases.database.evidence import Evidence, OvertakenError, Position
 from ringfence_cases.database.retention import prune
-from ringfence_cases.database.verdict_log import VerdictLog
-from ringfence_cases.profiles import DAY_MS, Profiles
+from ringfence_cases.database.verdict_log import log_verdicts
+from ringfence_cases.days import Days
+from ringfence_cases.profiles import Profiles
+from ringfence_core.clock import DAY_MS
 from ringfence_core.settings import Settings
 from ringfence_schemas import encode_event
 from ringfence_schemas.layout import Layout
@@ -33,6 +36,10 @@ def profiles(rows, entities, times=None, layout=AB):
     rows = np.array(rows, np.float32).reshape(len(entities), layout.width)
     times = np.array(times or [0] * len(rows), np.int64)
     return Profiles.of(layout, rows, entities, times, np.ones(len(rows)))
+
+
+def add(evidence, summed, starts, ends):
+    evidence.add(summed, Days.empty(2), starts, ends, erasure=0)
 
 
 def assert_same(found, expected):
@@ -69,31 +76,35 @@ def test_profiles_add_up_the_same_however_the_events_are_divided(parts):
         entities, times, values = zip(*events, strict=True)
         return profiles([[value, 1] for value in values], entities, times)
 
+    total = Accumulator(Profiles.empty(AB))
+    for part in reversed(parts):
+        total.add(summed(part))
     whole = summed([event for part in parts for event in part])
-    assert_same(Profiles.merge(map(summed, reversed(parts)), AB), whole)
+    assert_same(total.total(), whole)
 
 
 def test_the_same_records_are_never_added_twice(database):
     evidence, odd = Evidence(database, "inputs"), ["nul\0", "é" * 1024]
     first = {0: Position()}, {0: Position(2)}
-    evidence.add(profiles([1, 2, 3, 4], odd), *first)
+    add(evidence, profiles([1, 2, 3, 4], odd), *first)
     with pytest.raises(OvertakenError):
-        evidence.add(profiles([1, 2, 3, 4], odd), *first)
+        add(evidence, profiles([1, 2, 3, 4], odd), *first)
     assert_same(evidence.read(AB), profiles([1, 2, 3, 4], odd))
 
 
 def test_evidence_outlasts_a_change_of_features(database):
     evidence, later = Evidence(database, "inputs"), Layout.named(["c", "a"])
-    evidence.add(profiles([1, 2, 5, 6], ["x", "y"]), {0: Position()}, {0: Position(2)})
-    evidence.add(profiles([7, 3], ["x"], layout=later), {0: Position(2)}, {0: Position(3)})
+    add(evidence, profiles([1, 2, 5, 6], ["x", "y"]), {0: Position()}, {0: Position(2)})
+    add(evidence, profiles([7, 3], ["x"], layout=later), {0: Position(2)}, {0: Position(3)})
     expected = profiles([np.nan, 1, 7, 3, np.nan, 5], ["x", "x", "y"], layout=later)
     assert_same(evidence.read(later), expected)
 
 
 def test_silent_entities_are_dropped_unless_they_have_a_verdict(database):
     evidence = Evidence(database, "inputs")
-    evidence.add(profiles([1, 2, 3, 4], ["gone", "banned"]), {0: Position()}, {0: Position(2)})
-    VerdictLog(database).add([Verdict("anomalous", entity="banned", ts=1)])
+    add(evidence, profiles([1, 2, 3, 4], ["gone", "banned"]), {0: Position()}, {0: Position(2)})
+    with database.writing() as connection:
+        log_verdicts(connection, [Verdict("anomalous", entity="banned", ts=1)])
     prune(database, timedelta(days=1))
     assert len(evidence.read(AB)) == 2
     time.sleep(0.01)

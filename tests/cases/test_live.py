@@ -133,3 +133,25 @@ def test_what_is_missing_is_named(one_stream, detector, players):
     play(one_stream, ["a", "b"], players[:2])
     assert "2 entities are too few" in one_stream.run("cases").err
     assert "a DATABASE_URL of its own" in one_stream.run("cases", input_topic="other").err
+
+
+def test_a_verdict_on_a_farm_spares_accounts_that_joined_after_it_was_listed(live):
+    (farm,) = listed(live, "farms")
+    _, rows = population(np.random.default_rng(0))
+    play(live, [f"new-{name}" for name in FARM], rows[600:630])
+    live.run("similar", "p0")
+    assert "anomalous: 30" in live.run("label", "anomalous", "--farm", farm["id"]).out
+
+
+def test_an_entity_that_only_the_database_remembers_is_muted_once_cleared(live):
+    live.run("cases")
+    live.run("label", "normal", "cheat", window="0.001s")
+    live.work(631)
+    assert "cheat" not in {alert.entity for alert in live.alerts()}
+
+
+def test_a_verdict_dated_next_year_can_be_taken_back(live):
+    ban = b'{"label": "anomalous", "entity": "p1", "ts": %d}' % (1000 * time.time() + 3e10)
+    live.publish([ban], topic=live.settings.feedback_topic)
+    live.run("label", "undecided", "p1")
+    assert "p1" in queued(live)

@@ -161,3 +161,24 @@ def test_the_search_in_cells_finds_a_farm_and_nearly_the_true_distances(rng, mon
     assert 1 < rough.distances.mean() / exact.distances.mean() < 1.03
     (farm,) = find_farms(rough, too_alike(rough, np.zeros(len(points))))
     assert set(range(2500)) <= set(farm.tolist())
+
+
+def test_a_farm_of_identical_accounts_does_not_take_or_block_every_case(rng):
+    rows = rng.normal(size=(2000, 6))
+    rows[:100], rows[100] = [3, 3, -3, 2, 1, 0], 40
+    over = set(ringfence.triage(rows).over_bar())
+    assert len(over) == 20 and 100 in over and over & set(range(100))
+
+
+def test_a_few_busy_honest_accounts_get_no_more_than_their_share(rng):
+    entities = np.repeat(np.arange(3000), np.where(np.arange(3000) < 300, 60, 3))
+    queue = ringfence.triage(rng.lognormal(size=(len(entities), 6)), entities)
+    assert np.sum(np.array(queue.next(100)) < 300) <= 15
+
+
+def test_a_farm_that_has_gone_silent_gives_way_to_a_live_one(rng):
+    rows = rng.normal(size=(2000, 6))
+    rows[:100] = np.repeat(rows[:2], 50, axis=0)
+    times = np.where(np.arange(2000) < 50, 19_000, 19_360) * DAY_MS
+    old, live = ringfence.triage(rows, times=times).risk([0, 50])
+    assert old < 0.2 and live > 0.9

@@ -65,13 +65,13 @@ class Worker:
         ensure_topics(self._client, self._settings.topics)
         self._models.refresh()
         self._clearances.refresh()
+        verdicts = Repeating("reading verdicts", self._clearances.refresh)
         probes = {"/livez": self._watchdog.stall, "/readyz": self._why_not_ready}
         with (
             closing(self._clearances.feed),
-            in_background(self._models.watch),
-            in_background(Repeating("reading verdicts", self._clearances.refresh).run),
-            in_background(self._broker.watch),
-            in_background(self._watchdog.watch),
+            in_background(
+                self._models.watch, verdicts.run, self._broker.watch, self._watchdog.watch
+            ),
             serving(self._settings, self.metrics.registry, probes),
         ):
             self._await_model()

@@ -1,8 +1,9 @@
 """Opens the database, migrates it, and runs transactions."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,8 @@ LOCK_SECONDS = 60
 CONNECT_SECONDS = 5
 # A statement names at most this many keys. More need fewer statements, up to SQLite's 32,766.
 KEYS_AT_ONCE = 10_000
+# This many connections stay open. More spare busy threads a new one, and take more of the server.
+POOL = 10
 MIGRATION_LOCK = 0x52494E47
 
 
@@ -37,6 +40,8 @@ class Database:
         self.name = str(self._file or f"{url.host or 'localhost'}/{url.database}")
         self._engine = _sqlite_engine(url) if self._file else _postgresql_engine(url)
         self._is_migrated = False
+        # SQLite has one writer at a time, and its own way of waiting is to sleep.
+        self._turn = threading.Lock() if self._file else nullcontext()
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +53,16 @@ class Database:
     def exists(self) -> bool:
         return not self._file or self._file.exists()
 
+    @property
+    def has_one_writer(self) -> bool:
+        return bool(self._file)
+
+    def drop_deleted(self) -> None:
+        """Take deleted rows out of SQLite's journal. PostgreSQL's own vacuum sees to its files."""
+        if self._file:
+            with self._turn, closing(self._engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         with self._transaction(writes=False) as connection:
@@ -56,7 +71,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """A transaction that commits at the end of the block, unless it raises."""
-        with self._transaction(writes=True) as connection:
+        with self._turn, self._transaction(writes=True) as connection:
             yield connection
 
     @contextmanager
@@ -105,11 +120,19 @@ def add(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, 
 
 
 def put(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Insert the rows, or replace those that have the same primary key."""
+    """Insert the rows, or update those that have the same primary key."""
     if rows:
         statement, key = insert(connection, table), list(table.primary_key)
-        values = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
+        values = {
+            name: statement.excluded[name] for name in rows[0] if name not in table.primary_key
+        }
         connection.execute(statement.on_conflict_do_update(index_elements=key, set_=values), rows)
+
+
+def lock(connection: sa.Connection, table: sa.Table) -> None:
+    """Keep other writers out of a table until the transaction ends, as SQLite always does."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.text(f"LOCK TABLE {table.name} IN EXCLUSIVE MODE"))
 
 
 def in_chunks(keys: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
@@ -131,11 +154,14 @@ def _parsed(text: str) -> sa.URL:
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    engine = sa.create_engine(url, connect_args={"timeout": LOCK_SECONDS, "isolation_level": None})
+    options = {"timeout": LOCK_SECONDS, "isolation_level": None}
+    engine = sa.create_engine(url, connect_args=options, pool_size=POOL, max_overflow=-1)
 
     @sa.event.listens_for(engine, "connect")
-    def let_readers_run_beside_a_writer(connection: sqlite3.Connection, _: object) -> None:
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        # Readers run beside a writer, and an erased entity is overwritten.
         connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA secure_delete = ON")
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
@@ -151,7 +177,9 @@ def _postgresql_engine(url: sa.URL) -> sa.Engine:
     limits = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
     unset = {name: value for name, value in limits.items() if name not in url.query}
     try:
-        return sa.create_engine(url, connect_args=unset, pool_pre_ping=True)
+        return sa.create_engine(
+            url, connect_args=unset, pool_pre_ping=True, pool_size=POOL, max_overflow=-1
+        )
     except ImportError:
         raise RingfenceError.missing_extra("PostgreSQL", "postgres") from None
 

@@ -1,11 +1,9 @@
 """Stores each entity's profile, together with the offsets up to which the profiles count."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import sqlalchemy as sa
 
@@ -18,9 +16,15 @@ from ringfence_cases.database.connection import (
     in_chunks,
     put,
 )
-from ringfence_cases.database.tables import key_of, layouts, offsets
+from ringfence_cases.database.erasures import erased, last_erasure
+from ringfence_cases.database.history import add_days
+from ringfence_cases.database.layouts import store_layout, stored_layout
+from ringfence_cases.database.tables import offsets
+from ringfence_cases.days import Days
 from ringfence_cases.moments import Moments
 from ringfence_cases.profiles import Profiles
+from ringfence_core.clock import now_ms
+from ringfence_core.verdicts.erasures import Erased, key_of
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
 
@@ -32,7 +36,7 @@ class Position(NamedTuple):
 
 
 class OvertakenError(Exception):
-    """Another collector wrote first, so these events may be counted already."""
+    """Another collector wrote first, or an entity was erased, so the events must be read again."""
 
 
 class Evidence:
@@ -55,30 +59,35 @@ class Evidence:
             rows = connection.execute(sa.select(offsets))
             return {row.partition: Position(row.next, row.arrival) for row in rows}
 
+    def erasures(self) -> tuple[Erased, int]:
+        """The erased entities, and a number to give to `add`."""
+        with self._database.reading() as connection:
+            number = last_erasure(connection)
+            return erased(connection), number
+
     def add(
         self,
         profiles: Profiles,
+        days: Days,
         starts: Mapping[int, Position],
         ends: Mapping[int, Position],
+        erasure: int,
     ) -> None:
         """Add the events between two positions, if the stored positions are still the first."""
         with self._database.writing() as connection:
             for partition in sorted(ends):
                 self._advance(connection, partition, starts[partition], ends[partition])
-            if profiles:
-                _add_profiles(connection, profiles)
+            if last_erasure(connection) != erasure:
+                raise OvertakenError
+            layout_key = store_layout(connection, profiles.layout)
+            _add_profiles(connection, profiles, layout_key)
+            add_days(connection, days, layout_key)
 
-    def read(self, layout: Layout, entities: Iterable[Identifier] | None = None) -> Profiles:
-        """The profiles of these entities, or of all."""
+    def read(self, layout: Layout) -> Profiles:
+        query = sa.select(tables.profiles).order_by(tables.profiles.c.key)
         with self._database.reading() as connection:
-            if entities is None:
-                query = sa.select(tables.profiles).order_by(tables.profiles.c.key)
-                rows = connection.execute(query, execution_options={"yield_per": KEYS_AT_ONCE})
-                chunks: Iterable[Sequence[sa.Row[Any]]] = rows.partitions()
-            else:
-                chunks = _rows_of(connection, sorted(map(key_of, entities)))
-            parts = [part for chunk in chunks for part in _decoded(connection, chunk, layout)]
-        return Profiles.stack(parts) if parts else Profiles.empty(layout)
+            rows = connection.execute(query, execution_options={"yield_per": KEYS_AT_ONCE})
+            return _stacked(connection, rows.partitions(), layout)
 
     def _advance(
         self, connection: sa.Connection, partition: int, start: Position, end: Position
@@ -91,10 +100,19 @@ class Evidence:
             raise OvertakenError
 
 
-def _add_profiles(connection: sa.Connection, new: Profiles) -> None:
-    layout = msgspec.msgpack.encode(new.layout)
-    layout_key = key_of(layout.hex())
-    add(connection, layouts, [{"key": layout_key, "message": layout}])
+def read_profiles(connection: sa.Connection, layout: Layout, entities: Iterable[str]) -> Profiles:
+    """The profiles of those of the entities that have one."""
+    return _stacked(connection, _rows_of(connection, sorted(map(key_of, entities))), layout)
+
+
+def _stacked(
+    connection: sa.Connection, chunks: Iterable[Sequence[sa.Row[Any]]], layout: Layout
+) -> Profiles:
+    parts = [part for chunk in chunks for part in _decoded(connection, chunk, layout)]
+    return Profiles.stack(parts) if parts else Profiles.empty(layout)
+
+
+def _add_profiles(connection: sa.Connection, new: Profiles, layout_key: bytes) -> None:
     keys = list(map(key_of, new.entities))
     # Taking keys in order keeps two collectors from waiting for each other.
     order = sorted(range(len(keys)), key=keys.__getitem__)
@@ -102,7 +120,7 @@ def _add_profiles(connection: sa.Connection, new: Profiles) -> None:
         numbers = order[start : start + KEYS_AT_ONCE]
         (rows,) = _rows_of(connection, [keys[number] for number in numbers], lock=True)
         parts = [new.take(numbers), *_decoded(connection, rows, new.layout)]
-        merged = Profiles.merge(parts, new.layout)
+        merged = Profiles.stack(parts).pooled()
         stored, encoded = {row.key for row in rows}, _encoded(merged, layout_key)
         put(connection, tables.profiles, [row for row in encoded if row["key"] in stored])
         if unstored := [row for row in encoded if row["key"] not in stored]:
@@ -123,7 +141,7 @@ def _rows_of(
 
 def _encoded(profiles: Profiles, layout_key: bytes) -> list[dict[str, Any]]:
     moments = np.stack([*profiles.overall.arrays, *profiles.recent.arrays], axis=1, dtype="<f4")
-    now = int(1000 * time.time())
+    now = now_ms()
     columns = profiles.entities, profiles.events.tolist(), profiles.last_times.tolist(), moments
     return [
         {
@@ -143,8 +161,7 @@ def _decoded(
     connection: sa.Connection, rows: Sequence[sa.Row[Any]], wanted: Layout
 ) -> Iterator[Profiles]:
     for layout_key, same in groupby(sorted(rows, key=lambda row: row.layout), lambda r: r.layout):
-        stored = connection.scalar(sa.select(layouts.c.message).where(layouts.c.key == layout_key))
-        layout = msgspec.msgpack.decode(stored or b"", type=Layout)
+        layout = stored_layout(connection, layout_key)
         _, entities, _, events, last_times, _, blobs = zip(*same, strict=True)
         moments = np.frombuffer(b"".join(blobs), "<f4").reshape(len(blobs), 6, -1).swapaxes(0, 1)
         names: list[Identifier] = [entity.decode() for entity in entities]

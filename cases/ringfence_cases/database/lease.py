@@ -1,12 +1,12 @@
 """Lets one process at a time do a job, such as writing the queue."""
 
-import time
 import uuid
 
 import sqlalchemy as sa
 
 from ringfence_cases.database.connection import Database, add
 from ringfence_cases.database.tables import leases
+from ringfence_core.clock import now_ms
 
 # A longer lease needs fewer renewals, and leaves the job undone for longer after a crash.
 LEASE_MS = 15_000
@@ -18,7 +18,7 @@ class Lease:
 
     def take(self, connection: sa.Connection) -> bool:
         """Take or renew the lease. If that succeeds, nobody else can until the transaction ends."""
-        now = int(1000 * time.time())
+        now = now_ms()
         add(connection, leases, [{"name": self._name, "holder": "", "until": 0}])
         is_free = (leases.c.holder == self._holder) | (leases.c.until < now)
         renewal = leases.update().where(leases.c.name == self._name, is_free)
@@ -28,8 +28,10 @@ class Lease:
     def is_held(self) -> bool:
         query = sa.select(leases.c.until).where(leases.c.name == self._name)
         with self._database.reading() as connection:
-            return bool((connection.scalar(query) or 0) > 1000 * time.time())
+            return bool((connection.scalar(query) or 0) > now_ms())
 
     def release(self) -> None:
         with self._database.writing() as connection:
-            connection.execute(leases.delete().where(leases.c.holder == self._holder))
+            connection.execute(
+                leases.update().where(leases.c.holder == self._holder).values(until=0)
+            )

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
-from ringfence_core.kafka.interface import Client, Consumer, KafkaError
+from ringfence_core.kafka.interface import METADATA_SECONDS, Client, Consumer, KafkaError
 from ringfence_schemas.records import Records
 
 # Larger chunks need fewer polls and more memory.
@@ -34,9 +34,10 @@ def _read(
     with closing(client.consumer(topic)) as consumer:
         bounds = consumer.bounds()
         starts = _start_offsets(consumer, bounds, since)
-        consumer.assign(starts)
         chunks = (
-            _follow(consumer, starts, until) if follow else read_to_end(consumer, starts, bounds)
+            follow_from(consumer, starts, until)
+            if follow
+            else read_to_end(consumer, starts, bounds)
         )
         for records in chunks:
             yield records.take(
@@ -59,16 +60,30 @@ def _start_offsets(consumer: Consumer, bounds: dict[int, range], since: int) -> 
     }
 
 
-def _follow(consumer: Consumer, starts: dict[int, int], until: int | None) -> Iterator[Records]:
+def follow_from(
+    consumer: Consumer, starts: dict[int, int], until: int | None = None
+) -> Iterator[Records]:
+    """Yield each poll from these offsets on. New partitions are read from their start."""
+    consumer.assign(offsets := dict(starts))
+    next_look = time.monotonic() + METADATA_SECONDS
     while until is None or time.time() < until / 1000:
-        yield consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
-    yield from read_to_end(consumer, starts, consumer.bounds())
+        records = consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
+        offsets |= records.next_offsets()
+        yield records
+        if time.monotonic() > next_look:
+            # The client itself reconnects after an outage.
+            with suppress(KafkaError):
+                if added := {p: b.start for p, b in consumer.bounds().items() if p not in offsets}:
+                    consumer.assign(offsets := offsets | added)
+            next_look = time.monotonic() + METADATA_SECONDS
+    yield from read_to_end(consumer, offsets, consumer.bounds())
 
 
 def read_to_end(
     consumer: Consumer, starts: dict[int, int], bounds: dict[int, range]
 ) -> Iterator[Records]:
-    """Yield the records of a consumer that was assigned `starts`, up to the ends of `bounds`."""
+    """Yield the records from these offsets up to the ends of `bounds`."""
+    consumer.assign(starts)
     ends = {p: bounds[p].stop for p, start in starts.items() if start < bounds[p].stop}
     last_record = time.monotonic()
     # Compare positions, not record offsets: a partition may end with transaction markers.

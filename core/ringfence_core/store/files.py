@@ -23,7 +23,7 @@ S3_TIMEOUTS = {
 # A partial file is deleted at this age. Less frees space sooner, but could hit a slow writer's
 # file.
 STALE_DRAFT_SECONDS = 3600
-SUBFOLDERS = ("history", "verdicts", "versions")
+SUBFOLDERS = ("erasures", "history", "verdicts", "versions")
 
 
 class StoreError(RingfenceError):

@@ -19,6 +19,15 @@ def roll_back(store: ModelStore, version: str | None = None) -> str:
     return version
 
 
+def version_states(store: ModelStore) -> dict[str, str]:
+    """Whether each version is current, has served, or was not promoted. The oldest is first."""
+    served = {entry.version for entry in store.history()}
+    states = {each: "served" if each in served else "not promoted" for each in store.versions()}
+    if (pointer := store.pointer()) and pointer.version in states:
+        states[pointer.version] = "current, held" if pointer.by == "rollback" else "current"
+    return states
+
+
 def prunable(store: ModelStore, appeal_period: timedelta) -> list[str]:
     """The versions that have not served within the period, other than the one to roll back to."""
     now = datetime.now(UTC)

@@ -11,6 +11,7 @@ from ringfence_core.store.files import StoreError
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_core.verdicts.store import VerdictStore
+from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Verdict
 
 log = structlog.get_logger()
@@ -30,7 +31,7 @@ class VerdictFeed:
         self._read_files: set[str] = set()
         self._following: Generator[list[Verdict], None, None] | None = None
         self._next_try = 0.0
-        self.faults: dict[str, str] = {}
+        self.faults: dict[str, RingfenceError] = {}
         """Why each source, `store` or `Kafka`, cannot be read just now."""
 
     def poll(self) -> list[Verdict]:
@@ -42,9 +43,9 @@ class VerdictFeed:
                     verdicts += read()
                     self.faults.pop(source, None)
                 except (KafkaError, StoreError) as error:
-                    if self.faults.get(source) != str(error):
+                    if str(self.faults.get(source)) != str(error):
                         log.warning("verdicts not read", source=source, cause=str(error))
-                    self.faults[source] = str(error)
+                    self.faults[source] = error
         if is_due:
             self._next_try = time.monotonic() + RETRY_SECONDS
         return self._completed(verdicts)

@@ -43,7 +43,8 @@ class Feedback:
         """The verdicts that the topic holds now."""
         if self.feedback_topic not in self.client.topics():
             return []
-        return list(self._read(self.feedback_topic, decode_verdict))
+        chunks = read_topic(self.client, self.feedback_topic)
+        return [verdict for records in chunks for verdict in _decoded(records, decode_verdict)]
 
     def follow(self) -> Generator[list[Verdict], None, None]:
         """All the topic's verdicts and then new ones, with an empty list whenever it is quiet."""
@@ -70,22 +71,15 @@ class Feedback:
         def in_range(time: int) -> bool:
             return since <= time and (until is None or time < until)
 
-        def decode(record: Record) -> tuple[Alert, int]:
-            return decode_alert(record.value or b""), record.timestamp
-
         # An alert that was published before `since` has a later `ts` only if that is false.
-        found = self._read(self.anomalies_topic, decode, since, follow)
+        chunks = read_topic(self.client, self.anomalies_topic, since, follow=follow)
+        found = (each for records in chunks for each in published_alerts(records))
         return (alert for alert, published in found if in_range(published) or in_range(alert.ts))
 
-    def _read(
-        self,
-        topic: str,
-        decode: Callable[[Record], Message],
-        since: int = 0,
-        follow: bool = False,
-    ) -> Iterator[Message]:
-        for records in read_topic(self.client, topic, since, follow=follow):
-            yield from _decoded(records, decode)
+
+def published_alerts(records: Records) -> Iterator[tuple[Alert, int]]:
+    """Each alert, with the time at which it was published."""
+    return _decoded(records, lambda record: (decode_alert(record.value or b""), record.timestamp))
 
 
 def _decoded(records: Records, decode: Callable[[Record], Message]) -> Iterator[Message]:

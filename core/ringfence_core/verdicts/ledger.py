@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from ringfence_core.sample import Integers, Sample, entity_hashes
+from ringfence_core.verdicts.erasures import Erased
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
@@ -49,6 +50,9 @@ class VerdictLedger:
                     verdict, examples=examples
                 )
 
+    def drop(self, erased: Erased) -> None:
+        self._verdicts = {verdict.subject: verdict for verdict in erased.spared(self)}
+
     def changes(self) -> list[Verdict]:
         """The verdicts that are new or have changed since they were read from the store."""
         return [v for subject, v in self._verdicts.items() if v != self._stored.get(subject)]
@@ -69,7 +73,8 @@ class VerdictLedger:
         for subject, matches in found.items():
             if matches:
                 examples = list({alert.alert_id: alert.features for alert in matches}.values())
-                self._amend(subject, entity=matches[0].entity, examples=examples)
+                first = matches[0]
+                self._amend(subject, entity=first.entity, examples=examples, replay=first.replay)
 
     def attach_examples_from_events(
         self, batches: Iterable[Batch], layout: Layout
@@ -95,7 +100,8 @@ class VerdictLedger:
         """The verdict in force on each decided entity. A ban outweighs a cleared alert."""
         oldest_first = sorted(self._standing("normal"), key=_precedence)
         oldest_first += sorted(self._standing("anomalous"), key=_precedence)
-        return {str(v.entity): v for v in oldest_first if v.entity is not None and not v.period}
+        live = (v for v in oldest_first if v.entity is not None and not (v.period or v.replay))
+        return {str(verdict.entity): verdict for verdict in live}
 
     def on_periods(self) -> list[Verdict]:
         """The verdicts in force on periods, oldest first."""

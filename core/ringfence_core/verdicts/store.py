@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from os import PathLike, fspath
 
+from ringfence_core.clock import now_ms
+from ringfence_core.sample import entity_hashes
 from ringfence_core.store.documents import Document, append, read
 from ringfence_core.store.files import Files
+from ringfence_core.verdicts.erasures import Erased, Erasure, key_of
 from ringfence_schemas.messages import Verdict
 
-FOLDER = "verdicts"
+FOLDER, ERASURES = "verdicts", "erasures"
 
 
 class VerdictFile(Document):
@@ -18,6 +21,7 @@ class VerdictFile(Document):
 class VerdictStore:
     def __init__(self, location: str | PathLike[str]) -> None:
         self._files = Files(fspath(location))
+        self._erasures: dict[str, Erasure] = {}
 
     def names(self, since: int = 0) -> list[str]:
         """The files that were written from this time on, oldest first."""
@@ -28,8 +32,30 @@ class VerdictStore:
         """The verdicts in these files or in all, in the order in which they were added."""
         paths = (f"{FOLDER}/{name}" for name in (self.names() if names is None else names))
         files = (read(self._files, path, VerdictFile) for path in paths)
-        return [verdict for file in files if file for verdict in file.verdicts]
+        verdicts = [verdict for file in files if file for verdict in file.verdicts]
+        return self.erased().spared(verdicts) if verdicts else []
 
     def add(self, verdicts: Sequence[Verdict]) -> None:
-        if verdicts:
-            append(self._files, FOLDER, VerdictFile(list(verdicts)))
+        if verdicts and (kept := self.erased().spared(verdicts)):
+            append(self._files, FOLDER, VerdictFile(kept))
+
+    def erasures(self) -> list[Erasure]:
+        for name in set(self._files.names(ERASURES)) - self._erasures.keys():
+            if erasure := read(self._files, f"{ERASURES}/{name}", Erasure):
+                self._erasures[name] = erasure
+        return list(self._erasures.values())
+
+    def erased(self) -> Erased:
+        return Erased((each.key, each.ts) for each in self.erasures())
+
+    def erase(self, entity: str) -> Erasure:
+        """Record the erasure, and then take the entity's verdicts out of every file."""
+        erasure = Erasure(key_of(entity), entity_hashes([entity]).item(), now_ms())
+        append(self._files, ERASURES, erasure)
+        erased = self.erased()
+        for path in (f"{FOLDER}/{name}" for name in self.names()):
+            stored = file.verdicts if (file := read(self._files, path, VerdictFile)) else []
+            kept = [each for each in erased.spared(stored) if str(each.entity) != entity]
+            if len(kept) < len(stored):
+                self._files.write(path, VerdictFile(kept).encode())
+        return erasure

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from ringfence.cli.queues import build_queue, is_followed, show_cases
-from ringfence_cases.database.board import HEAD_CASES, Board
+from ringfence_cases.database.board import HEAD_CASES, Board, note_draws
 from ringfence_cases.database.connection import Database
 from ringfence_core.settings import Settings
 from ringfence_schemas.errors import RingfenceError
@@ -33,7 +33,8 @@ def run(
                 cases = board.cases(top)
             else:
                 cases = build_queue(settings, None, columns).cases(top)
-            board.note_shown(cases)
+            note_draws(database, cases)
+            board.note_farms({case.farm for case in cases if case.farm})
     show_cases(cases, format)
     if top and not cases:
         print("Every entity has a verdict.", file=sys.stderr)

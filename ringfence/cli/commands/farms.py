@@ -21,16 +21,17 @@ def run(
         farms = (
             Board(database).farms() if is_current else build_queue(settings, file, columns).farms()
         )
-    if farm:
-        farms = [each for each in farms if each.id == farm]
-        if not farms:
-            raise RingfenceError(f"there is no farm {farm!r}: `ringfence farms` lists them")
+        farms = [each for each in farms if each.id == farm] if farm else farms[:top]
+        if not file:
+            Board(database).note_farms(each.id for each in farms)
+    if farm and not farms:
+        raise RingfenceError(f"there is no farm {farm!r}: `ringfence farms` lists them")
     if format == "jsonl":
-        write_lines(farms if farm else farms[:top])
+        write_lines(farms)
     elif farm:
         _show_members(farms[0], format)
     else:
-        _show_farms(farms[:top], format)
+        _show_farms(farms, format)
 
 
 def _show_farms(farms: list[Farm], format: str) -> None:

@@ -1,18 +1,19 @@
-import getpass
-import time
 from collections import deque
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from ringfence.cli.authors import user_name
 from ringfence.cli.queues import build_queue
 from ringfence.files import Columns, open_file
 from ringfence.files.ban_list import read_ban_list
 from ringfence.files.table import Table
 from ringfence_cases.database.board import Board
 from ringfence_cases.database.connection import Database
+from ringfence_cases.examples import with_examples
 from ringfence_cases.farm_verdicts import on_members
+from ringfence_core.clock import now_ms
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.sources import EventSource
@@ -46,9 +47,10 @@ def run(
         raise RingfenceError("--except leaves members out of a --farm")
     try:
         period = _period(since, until, has_subjects=has_subjects)
-        base = Verdict(verdict, period=period, ts=_now(), author=author or _user(), note=note)
+        base = Verdict(verdict, period=period, ts=now_ms(), author=author or user_name(), note=note)
         given = [base] if period else [replace(base, alert_id=alert) for alert in alerts]
-        given += [replace(base, entity=entity) for entity in (*entities, *listed)]
+        given += [replace(base, entity=entity) for entity in entities]
+        given += [replace(base, entity=entity, listed=True) for entity in listed]
     except ValueError as error:
         raise RingfenceError(str(error)) from None
 
@@ -58,7 +60,7 @@ def run(
             given += _on_farm(base, farm, left_out, settings, board, events, columns)
         chances = board.chances(entities) if board else {}
         ledger = VerdictLedger(replace(v, chance=chances.get(str(v.entity))) for v in given)
-        _attach_examples(ledger, settings, events, columns)
+        ledger = _with_examples(ledger, settings, database if board else None, events, columns)
         unseen = {str(each.entity) for each in ledger if not (each.examples or each.period)}
         _refuse_strangers(unseen.intersection(entities), settings, board, events)
 
@@ -74,9 +76,9 @@ def run(
 
 def _period(since: int, until: int | None, *, has_subjects: bool) -> tuple[int, int] | None:
     if since or until:
-        if has_subjects or not 0 < since < (until or _now()):
+        if has_subjects or not 0 < since < (until or now_ms()):
             raise ValueError("a period takes --since, a later --until, and no entity or alert")
-        return since, until or _now()
+        return since, until or now_ms()
     if not has_subjects:
         raise ValueError("say what the verdict is on: entities, --farm, --alert, --from or --since")
     return None
@@ -93,20 +95,30 @@ def _on_farm(
 ) -> list[Verdict]:
     earlier = VerdictLedger(VerdictStore(settings.store).read())
     if events:
-        farms = build_queue(settings, events, columns).farms()
-        farm = next((each for each in farms if each.id == farm_id), None)
+        farms = {each.id: each.entities for each in build_queue(settings, events, columns).farms()}
+        members = list(map(str, farms[farm_id])) if farm_id in farms else None
     else:
-        farm = board.farm(farm_id) if board else None
+        members = board.members_as_shown(farm_id) if board else None
         earlier.add(Feedback.of(settings).verdicts())
-    if not farm:
+    if members is None or not (members or verdict.label == "undecided"):
         raise RingfenceError(f"there is no farm {farm_id!r}: `ringfence farms` lists them")
-    return on_members(verdict, farm, left_out, earlier.on_entities())
+    standing, since = earlier.on_entities(), settings.cleared_since
+    given = on_members(verdict, farm_id, members, left_out, standing, since)
+    if verdict.label != "undecided" and (kept := len(members) - len(given) - len({*left_out})) > 0:
+        print(f"Members that keep their earlier verdict: {kept:,}")
+    return given
 
 
-def _attach_examples(
-    ledger: VerdictLedger, settings: Settings, events: Path | None, columns: dict[str, Any]
-) -> None:
+def _with_examples(
+    ledger: VerdictLedger,
+    settings: Settings,
+    database: Database | None,
+    events: Path | None,
+    columns: dict[str, Any],
+) -> VerdictLedger:
+    """Examples come from the alerts, or else the database, or else the events themselves."""
     source: EventSource
+    current = ModelStore(settings.store).layout()
     if events:
         source = open_file(events, Columns(**columns, mark_row_numbers=True))
         if isinstance(source, Table) and not source.names_entities():
@@ -120,8 +132,14 @@ def _attach_examples(
             raise RingfenceError(f"{settings.anomalies_topic} has no alert {unknown[0]!r}")
         source = topic_window(feedback.client, settings.input_topic, settings.window)
         skip_replays(source)
-    if ledger.lacking_examples() and (layout := source.layout(ModelStore(settings.store).layout())):
+    lacking = ledger.lacking_examples()
+    if database and current:
+        ledger = VerdictLedger(with_examples(list(ledger), database, current))
+        known = Board(database).known([str(each.entity) for each in lacking])
+        lacking = [each for each in lacking if str(each.entity) not in known]
+    if lacking and (layout := source.layout(current)):
         deque(ledger.attach_examples_from_events(source.batches(layout), layout), maxlen=0)
+    return ledger
 
 
 def _refuse_strangers(
@@ -139,15 +157,3 @@ def _refuse_strangers(
             f"nothing was recorded, because {min(unseen)!r} has not been seen or judged."
             " Check the id, or give it in a ban list with --from"
         )
-
-
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        # A container's user may have no name.
-        return None
-
-
-def _now() -> int:
-    return int(1000 * time.time())

@@ -3,7 +3,7 @@ import msgspec
 from ringfence.display import print_table
 from ringfence_core.settings import Settings
 from ringfence_core.store.files import StoreError
-from ringfence_core.store.lifecycle import prunable, roll_back
+from ringfence_core.store.lifecycle import prunable, roll_back, version_states
 from ringfence_core.store.models import ModelStore
 from ringfence_schemas.text import printable
 
@@ -37,19 +37,14 @@ def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> 
 
 
 def _list(store: ModelStore) -> None:
-    pointer = store.pointer()
-    served = {entry.version for entry in store.history()}
     rows = []
-    for version in store.versions():
+    for version, state in version_states(store).items():
         try:
             manifest = store.manifest(version)
         except StoreError:
             rows.append([version, "damaged", "", "", ""])
             continue
         failures = ", ".join(check.name for check in manifest.training.failures)
-        state = "served" if version in served else "not promoted"
-        if pointer and version == pointer.version:
-            state = "current, held" if pointer.by == "rollback" else "current"
         gate = f"failed: {failures}" if failures else "passed" if manifest.training.gate else ""
         rows.append([version, state, manifest.blueprint.preset, manifest.training.source, gate])
     print_table(["VERSION", "STATE", "PRESET", "SOURCE", "GATE"], rows)

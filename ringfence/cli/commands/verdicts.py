@@ -7,7 +7,7 @@ from ringfence.cli.csv_output import write_rows
 from ringfence.display import print_table, write_lines
 from ringfence.files import Columns, open_file
 from ringfence_cases.database.connection import Database
-from ringfence_cases.database.verdict_log import VerdictLog
+from ringfence_cases.database.verdict_log import logged_after
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
@@ -19,21 +19,25 @@ COLUMNS = ["time", "entity", "verdict", "state", "author", "note", "farm", "on"]
 
 
 def run(
-    settings: Settings, entities: list[str], file: Path | None, format: str, **columns: Any
+    settings: Settings,
+    entities: list[str],
+    file: Path | None,
+    top: int | None,
+    format: str,
+    **columns: Any,
 ) -> None:
     given = VerdictStore(settings.store).read()
     if file:
         in_file = _entities_in(file, Columns(**columns, mark_row_numbers=True))
         given = [each for each in given if str(each.entity) in in_file]
     else:
-        with Database(settings) as database:
-            logged = VerdictLog(database).after(0).values() if database.exists else ()
-        given = [*Feedback.of(settings).verdicts(), *logged, *given]
+        given = [*Feedback.of(settings).verdicts(), *_logged(settings), *given]
+        given = VerdictStore(settings.store).erased().spared(given)
     ledger = VerdictLedger(given)
     in_force = {each.identity for each in (*ledger.on_entities().values(), *ledger.on_periods())}
     once_each = {each.identity: each for each in given}.values()
     shown = [each for each in once_each if not entities or str(each.entity) in entities]
-    shown.sort(key=lambda verdict: -verdict.time)
+    shown = sorted(shown, key=lambda verdict: -verdict.time)[:top]
 
     def state(verdict: Verdict) -> str:
         if verdict.identity not in in_force:
@@ -47,6 +51,14 @@ def run(
         write_rows(COLUMNS, (_row(each, state(each)) for each in shown))
     else:
         print_table([c.upper() for c in COLUMNS], (_row(each, state(each)) for each in shown))
+
+
+def _logged(settings: Settings) -> list[Verdict]:
+    with Database(settings) as database:
+        if not database.exists:
+            return []
+        with database.reading() as connection:
+            return list(logged_after(connection, 0).values())
 
 
 def _row(verdict: Verdict, state: str) -> list[object]:

@@ -1,0 +1,71 @@
+"""Each entity's scores by day, and each day's most unusual event."""
+
+from collections.abc import Iterable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from msgspec import Struct
+
+from ringfence_cases.database.connection import in_chunks, insert
+from ringfence_cases.database.layouts import stored_layout
+from ringfence_cases.database.tables import days
+from ringfence_cases.days import Days
+from ringfence_core.clock import DAY_MS, now_ms
+from ringfence_core.verdicts.erasures import key_of
+from ringfence_schemas.batch import as_features
+from ringfence_schemas.messages import FeatureArray, FeatureMap
+
+# More days show a longer history, and take a row each for every entity that played.
+KEPT_DAYS = 30
+
+
+class Day(Struct):
+    ts: int
+    """The day's start, in UTC."""
+    events: int
+    mean_score: float
+    worst_score: float
+    worst_event: FeatureArray | FeatureMap
+
+
+def kept_days() -> range:
+    today = now_ms() // DAY_MS
+    # A producer's clock may run past midnight a little early.
+    return range(today - KEPT_DAYS, today + 2)
+
+
+def add_days(connection: sa.Connection, new: Days, layout_key: bytes) -> None:
+    columns = new.events.tolist(), new.total_scores.tolist(), new.worst_scores.tolist()
+    kept, rows = kept_days(), list[dict[str, Any]]()
+    for (entity, day), events, total, worst, event in zip(
+        new.subjects, *columns, new.worst_rows.astype("<f4"), strict=True
+    ):
+        if day in kept:
+            sums = {"events": events, "total_score": total, "worst_score": worst}
+            own = {"day": day, "key": key_of(entity), "worst_event": event.tobytes()}
+            rows.append(sums | own | {"layout": layout_key})
+    statement = insert(connection, days)
+    old, added = days.c, statement.excluded
+    merged: dict[str, Any] = {name: old[name] + added[name] for name in ("events", "total_score")}
+    for name in ("worst_score", "layout", "worst_event"):
+        merged[name] = sa.case((added.worst_score > old.worst_score, added[name]), else_=old[name])
+    if rows:
+        rows.sort(key=lambda row: (row["day"], row["key"]))
+        upsert = statement.on_conflict_do_update(index_elements=["day", "key"], set_=merged)
+        connection.execute(upsert, rows)
+
+
+def histories(connection: sa.Connection, entities: Iterable[str]) -> dict[str, list[Day]]:
+    """Each entity's days, oldest first."""
+    names = {key_of(entity): entity for entity in entities}
+    found: dict[str, list[Day]] = {entity: [] for entity in names.values()}
+    layout_of = cache(partial(stored_layout, connection))
+    query = sa.select(days).where(days.c.day.in_(kept_days())).order_by(days.c.day)
+    queries = (query.where(days.c.key.in_(chunk)) for chunk in in_chunks(list(names)))
+    for row in (row for each in queries for row in connection.execute(each)):
+        event = as_features(np.frombuffer(row.worst_event, "<f4"), layout_of(row.layout))
+        scores = row.total_score / row.events, row.worst_score
+        found[names[row.key]].append(Day(row.day * DAY_MS, row.events, *scores, event))
+    return found

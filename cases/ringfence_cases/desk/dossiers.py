@@ -1,0 +1,112 @@
+"""All that is known of one account, or of one farm."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ringfence_cases.database import alerts, history, verdict_log
+from ringfence_cases.database.connection import Database
+from ringfence_cases.database.history import Day
+from ringfence_cases.desk import NotFoundError, comparisons
+from ringfence_cases.desk.comparisons import Comparison
+from ringfence_cases.desk.worklist import View
+from ringfence_cases.farm_verdicts import fingerprint
+from ringfence_schemas.messages import Alert, Case, Verdict
+
+SHOWN_ALERTS, SHOWN_SIMILAR, SHOWN_MEMBERS, DRAWN_MEMBERS = 20, 8, 12, 60
+
+
+class Peer(Struct):
+    """Another account: a similar one, or a member of a farm."""
+
+    entity: str
+    risk: float
+    events: int
+    verdict: str
+    values: list[float | None]
+    """Its means of the first three of the `features` that it is listed beside."""
+
+
+class Account(Struct):
+    entity: str
+    case: Case | None
+    """None until a ranking includes the account."""
+    is_waiting: bool
+    standing: Verdict | None
+    features: list[Comparison]
+    days: list[Day]
+    alerts: list[Alert]
+    similar: list[Peer]
+    verdicts: list[Verdict]
+    """Newest first."""
+
+
+class FarmDossier(Struct):
+    id: str
+    reason: str
+    risk: float
+    members: list[str]
+    fingerprint: str
+    """This changes whenever the members do. A verdict on the farm must repeat it."""
+    verdicts: dict[str, int]
+    """How many members are anomalous, normal and undecided."""
+    features: list[Comparison]
+    sample: list[Peer]
+    """Members drawn at random."""
+
+
+def account(database: Database, view: View | None, entity: str) -> Account:
+    with database.reading() as connection:
+        verdicts = verdict_log.histories(connection, [entity])[entity]
+        days = history.histories(connection, [entity])[entity]
+        raised = alerts.alerts_of(connection, entity, SHOWN_ALERTS)
+    standing = verdict_log.standing(verdicts)
+    found = Account(entity, None, not standing, standing, [], days, raised, [], verdicts[::-1])
+    if view and view.has(entity):
+        queue = view.ranking.queue
+        (found.case,), (number,) = queue.explain([entity]), queue.numbers_of([entity])
+        changed = queue.signals.own_past.telling[number] if found.case.kind == "changed" else None
+        found.features = comparisons.of_entity(queue.profiles, number, changed)
+        found.is_waiting = view.is_waiting(entity)
+        similar = filter(view.has, map(str, queue.similar(entity, SHOWN_SIMILAR)))
+        found.similar = _peers(view, list(similar), found.features)
+    elif not (verdicts or days or raised):
+        raise NotFoundError(f"no account is named {entity!r}")
+    return found
+
+
+def farm(view: View | None, farm_id: str) -> FarmDossier:
+    if not view or not (members := view.members(farm_id)):
+        raise NotFoundError(f"there is no farm {farm_id!r} now")
+    found, queue = view.ranking.farms[farm_id], view.ranking.queue
+    drawn = random.Random(farm_id).sample(sorted(members), min(DRAWN_MEMBERS, len(members)))
+    features = comparisons.of_farm(queue.profiles, queue.numbers_of(drawn))
+    counts, sample = (
+        Counter(map(view.label, members)),
+        _peers(view, drawn[:SHOWN_MEMBERS], features),
+    )
+    facts = found.id, found.reason, found.risk, members, fingerprint(members)
+    return FarmDossier(*facts, dict(counts), features, sample)
+
+
+def _peers(view: View, entities: Sequence[str], features: Sequence[Comparison]) -> list[Peer]:
+    queue = view.ranking.queue
+    profiles, numbers = queue.profiles, queue.numbers_of(entities)
+    places = [profiles.layout.features.index(each.feature) for each in features[:3]]
+    return [
+        Peer(
+            entity,
+            risk,
+            int(profiles.events[number]),
+            view.label(entity),
+            [
+                None if value != value else value
+                for value in profiles.means[number, places].tolist()
+            ],
+        )
+        for entity, number, risk in zip(
+            entities, numbers, queue.risk(entities).tolist(), strict=True
+        )
+    ]

@@ -1,0 +1,41 @@
+"""Scores an alert again with the model that raised it."""
+
+import math
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from ringfence_core.detector.model import Model
+from ringfence_core.scoring import Decoded
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.messages import Alert, Reason
+from ringfence_schemas.records import Record, Records
+
+# Scores may differ by this fraction, because another processor or device rounds differently.
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Appeal:
+    alert: Alert
+    score: float
+    reasons: list[Reason]
+    """The score and the reasons that the model gives now."""
+    reproduced: bool
+
+
+def reproduce(alert: Alert, model: Model) -> Appeal:
+    event = msgspec.msgpack.encode({"features": alert.features})
+    records = Records.of("appeal", [Record(0, 0, 0, None, event, None)])
+    excused = np.array([feature in alert.excused for feature in model.layout.features])
+    model.alert_rate = alert.alert_rate
+    scored = Decoded.of(records, model.layout, Decoder()).score(model, excused)
+    for rejection in scored.batch.rejections:
+        raise RingfenceError(f"the model cannot read the alert's features: {rejection.detail}")
+    score, (reasons,) = scored.scores.score.item(), model.explain(scored.batch.features, excused)
+    shares = {reason.feature: reason.share for reason in reasons}
+    same_reasons = all(abs(r.share - shares.get(r.feature, 0)) < 0.01 for r in alert.reasons)
+    same_score = math.isclose(score, alert.score, rel_tol=TOLERANCE)
+    return Appeal(alert, score, reasons, same_reasons and same_score)
