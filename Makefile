@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test versions lowest newest gpu generate pins
+.PHONY: install demo console kafka lint test versions lowest newest gpu generate pins
 
 install: .venv/installed
 
@@ -25,12 +25,19 @@ endif
 	$(PIP_INSTALL) --editable '.[fast]'
 	touch $@
 
-.venv/installed: .venv/created
-	$(PIP_INSTALL) --editable '.[fast,postgres,s3,baselines,plots,benchmarks,dev]'
+.venv/console: .venv/created
+	$(PIP_INSTALL) --editable '.[console,fast]'
 	touch .venv/runnable $@
+
+.venv/installed: .venv/created
+	$(PIP_INSTALL) --editable '.[console,fast,postgres,s3,baselines,plots,benchmarks,dev]'
+	touch .venv/runnable .venv/console $@
 
 demo: .venv/runnable
 	$(BIN)/ringfence demo $(ARGS)
+
+console: .venv/console
+	$(BIN)/ringfence console --demo $(ARGS)
 
 kafka: .venv/runnable
 	$(BIN)/python -m deploy.local_kafka
@@ -59,7 +66,7 @@ newest: install
 
 # For a machine that has its own torch: make gpu GPU_PYTHON=python3
 GPU_PYTHON ?= $(BIN)/python
-gpu: export PYTHONPATH = .:cases:core:schemas:trainer:worker
+gpu: export PYTHONPATH = .:cases:console:core:schemas:trainer:worker
 gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),install)
 	$(GPU_PYTHON) -m pytest tests/detector
 	$(GPU_PYTHON) -m benchmarks.detector gpu

@@ -122,8 +122,7 @@ class Ranker:
                 case_log.mark_published(connection, max(changes))
 
     def close(self) -> None:
-        if self._written:
-            self._lease.release()
+        self._lease.release()
 
     def _may_write(self) -> bool:
         """The lease is first taken with a write, so that nobody reads an old queue as current."""

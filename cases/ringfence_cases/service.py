@@ -97,7 +97,7 @@ class CaseService:
         # A wrong database is better reported now than tried again for ever.
         self._evidence.check_topic()
         with ExitStack() as stack:
-            stack.callback(self._release)
+            stack.callback(self.ranker.close)
             stack.callback(self._feed.close)
             stack.enter_context(in_background(*(task.run for task in self.tasks)))
             stack.callback(self._stopping.set)
@@ -141,8 +141,3 @@ class CaseService:
     def _prune(self) -> None:
         prune(self._database, self._settings.retention)
         self._built_from = None
-
-    def _release(self) -> None:
-        # The lease runs out by itself if the database is away.
-        with suppress(DatabaseError):
-            self.ranker.close()

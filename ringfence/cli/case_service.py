@@ -1,12 +1,9 @@
 """Runs the case service as a process of its own, with metrics and probes."""
 
-import signal
-import threading
-import time
-
 import structlog
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from ringfence.cli.signals import on_stop_signal
 from ringfence_cases.database.connection import Database
 from ringfence_cases.metrics import ServiceMetrics
 from ringfence_cases.service import CaseService
@@ -19,9 +16,7 @@ log = structlog.get_logger()
 
 def serve(settings: Settings, *, ranks: bool) -> None:
     limit_threads(settings.threads)
-    stopping, registry = threading.Event(), CollectorRegistry()
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(signal_number, lambda *_: stopping.set())
+    wait, registry = on_stop_signal(), CollectorRegistry()
     with Database(settings) as database:
         service = CaseService(settings, database, ranks=ranks)
         ProcessCollector(registry=registry)
@@ -29,6 +24,4 @@ def serve(settings: Settings, *, ranks: bool) -> None:
         probes = {"/livez": lambda: None, "/readyz": service.why_not_ready}
         with service.running(), serving(settings, registry, probes):
             log.info("following cases", topic=settings.input_topic, database=database.name)
-            # A signal that reaches another thread is handled only when this one wakes.
-            while not stopping.is_set():
-                time.sleep(0.2)
+            wait()

@@ -99,6 +99,7 @@ def test_the_wheel_holds_every_typed_package_and_the_demos_data(wheel):
     assert packages == {
         "ringfence",
         "ringfence_cases",
+        "ringfence_console",
         "ringfence_core",
         "ringfence_schemas",
         "ringfence_trainer",
@@ -134,6 +135,7 @@ def test_the_base_install_trains_and_serves_with_kafka_python(base, one_stream, 
     ("arguments", "extra"),
     [
         (["demo"], "fast"),
+        (["console"], "console"),
         (["models", "--store=s3://models"], "s3"),
         (["evaluate", "labelled.csv", "--baselines"], "baselines"),
     ],

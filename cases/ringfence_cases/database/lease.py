@@ -1,10 +1,11 @@
 """Lets one process at a time do a job, such as writing the queue."""
 
 import uuid
+from contextlib import suppress
 
 import sqlalchemy as sa
 
-from ringfence_cases.database.connection import Database, add
+from ringfence_cases.database.connection import Database, DatabaseError, add
 from ringfence_cases.database.tables import leases
 from ringfence_core.clock import now_ms
 
@@ -15,6 +16,7 @@ LEASE_MS = 15_000
 class Lease:
     def __init__(self, database: Database, name: str) -> None:
         self._database, self._name, self._holder = database, name, uuid.uuid4().hex
+        self.was_taken = False
 
     def take(self, connection: sa.Connection) -> bool:
         """Take or renew the lease. If that succeeds, nobody else can until the transaction ends."""
@@ -23,7 +25,8 @@ class Lease:
         is_free = (leases.c.holder == self._holder) | (leases.c.until < now)
         renewal = leases.update().where(leases.c.name == self._name, is_free)
         values = {"holder": self._holder, "until": now + LEASE_MS}
-        return bool(connection.execute(renewal.values(values)).rowcount)
+        self.was_taken = bool(connection.execute(renewal.values(values)).rowcount)
+        return self.was_taken
 
     def is_held(self) -> bool:
         query = sa.select(leases.c.until).where(leases.c.name == self._name)
@@ -31,7 +34,9 @@ class Lease:
             return bool((connection.scalar(query) or 0) > now_ms())
 
     def release(self) -> None:
-        with self._database.writing() as connection:
-            connection.execute(
-                leases.update().where(leases.c.holder == self._holder).values(until=0)
-            )
+        # It runs out by itself if the database is away.
+        with suppress(DatabaseError):
+            if self.was_taken:
+                with self._database.writing() as connection:
+                    mine = leases.update().where(leases.c.holder == self._holder)
+                    connection.execute(mine.values(until=0))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ringfence_cases.database import alerts, history, verdict_log
+from ringfence_cases.database.board import Board
 from ringfence_cases.database.connection import Database
 from ringfence_cases.database.history import Day
 from ringfence_cases.desk import NotFoundError, comparisons
@@ -57,11 +58,48 @@ class FarmDossier(Struct):
     """Members drawn at random."""
 
 
-def account(database: Database, view: View | None, entity: str) -> Account:
+class FarmSummary(Struct):
+    id: str
+    risk: float
+    size: int
+    undecided: int
+    reason: str
+
+
+class Found(Struct):
+    """What a search found. An alert comes with its entity."""
+
+    entity: str | None = None
+    alert: Alert | None = None
+    farm: str | None = None
+
+
+def search(database: Database, view: View | None, text: str) -> Found:
+    for sought in dict.fromkeys([text, text.strip()]):
+        if Board(database).known([sought]):
+            return Found(sought)
+        if view and view.members(sought):
+            return Found(farm=sought)
+        with database.reading() as connection:
+            if alert := alerts.alert_by_id(connection, sought.lower()):
+                return Found(str(alert.entity), alert)
+    return Found()
+
+
+def farms(view: View | None, start: int, count: int) -> list[FarmSummary]:
+    found = list(view.ranking.farms.values())[start : start + count] if view else []
+    return [FarmSummary(f.id, f.risk, len(f.entities), f.undecided, f.reason) for f in found]
+
+
+def account(database: Database, view: View | None, entity: str, alert_id: str = "") -> Account:
+    """`alert_id` names an alert to include, however old it is."""
     with database.reading() as connection:
         verdicts = verdict_log.histories(connection, [entity])[entity]
         days = history.histories(connection, [entity])[entity]
         raised = alerts.alerts_of(connection, entity, SHOWN_ALERTS)
+        sought = alerts.alert_by_id(connection, alert_id) if alert_id else None
+    if sought and str(sought.entity) == entity and sought not in raised:
+        raised.append(sought)
     standing = verdict_log.standing(verdicts)
     found = Account(entity, None, not standing, standing, [], days, raised, [], verdicts[::-1])
     if view and view.has(entity):
