@@ -11,6 +11,7 @@ x-ringfence: &ringfence
     - { path: .env, required: false }
   environment: &settings
     RINGFENCE_BOOTSTRAP_SERVERS: kafka:19092
+    RINGFENCE_DATABASE_URL: postgresql://ringfence:${POSTGRES_PASSWORD:-ringfence}@postgres/ringfence
   volumes:
     - models:/models
   depends_on:
@@ -51,7 +52,7 @@ services:
     command: worker
     # A batch in hand may take a whole delivery timeout to finish.
     stop_grace_period: 75s
-    healthcheck:
+    healthcheck: &live
       test:
         - CMD
         - python
@@ -88,6 +89,36 @@ services:
       <<: *settings
       RINGFENCE_TRAIN_AT: "03:00"
 
+  postgres:
+    image: postgres:17.6
+    restart: unless-stopped
+    # It publishes no port, so only the other services can reach it.
+    environment:
+      POSTGRES_USER: ringfence
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-ringfence}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      test: pg_isready --host 127.0.0.1 --username ringfence
+      interval: 5s
+      retries: 12
+
+  # `docker compose logs console` shows the link to open.
+  console:
+    <<: *ringfence
+    command: console
+    ports:
+      - 127.0.0.1:8464:8464
+    environment:
+      <<: *settings
+      RINGFENCE_CONSOLE_HOST: 0.0.0.0
+    healthcheck: *live
+    depends_on:
+      kafka:
+        condition: service_healthy
+      postgres:
+        condition: service_healthy
+
   traffic:
     <<: *ringfence
     profiles: [demo]
@@ -123,4 +154,5 @@ services:
 volumes:
   kafka:
   models:
+  postgres:
   prometheus:

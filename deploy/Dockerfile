@@ -9,7 +9,7 @@ WORKDIR /src
 # The dependencies first, so that a change to the source does not fetch torch again.
 COPY pyproject.toml constraints.txt ./
 RUN uv pip install --torch-backend "$TORCH_BACKEND" --constraints constraints.txt \
-    --requirements pyproject.toml --extra fast --extra s3
+    --requirements pyproject.toml --extra console --extra fast --extra postgres --extra s3
 COPY . .
 RUN uv pip install --no-deps .
 
@@ -18,6 +18,6 @@ RUN useradd --uid 10001 ringfence && install --directory --owner ringfence /mode
 COPY --from=build /opt/ringfence /opt/ringfence
 USER 10001
 ENV PATH=/opt/ringfence/bin:$PATH RINGFENCE_STORE=/models RINGFENCE_METRICS_HOST=0.0.0.0
-EXPOSE 9464
+EXPOSE 8464 9464
 ENTRYPOINT ["ringfence"]
 CMD ["worker"]

@@ -20,6 +20,9 @@ CROWDED = 3
 # Crowded entities are joined to so many of their nearest neighbours. More merge nearby farms.
 LINKS = 10
 MIN_MEMBERS = 10
+# A member must not be this many times less crowded than its farm. A lower factor spares more
+# strangers, and more of the members at a farm's edge.
+STRAY = 2.5
 # An island's entities have at least this tail score, at least this share of their links stays on
 # the island, and their crowding is at least this multiple of the median. Lower values find farms
 # that imitate people more closely, and more rare kinds of honest player.
@@ -47,7 +50,11 @@ def too_alike(neighbours: Neighbours, unusualness: Vector) -> Mask:
 
 def find_farms(neighbours: Neighbours, is_alike: Mask) -> list[Integers]:
     """The indexes of each farm's members."""
-    return _linked_groups(neighbours.indexes[:, :LINKS], is_alike)
+    crowding = neighbours.crowding()
+    groups = _linked_groups(neighbours.indexes[:, :LINKS], is_alike)
+    # A stranger can have a tight farm for its nearest neighbours, and must not be banned with it.
+    farms = (each[crowding[each] > np.median(crowding[each]) / STRAY] for each in groups)
+    return [members for members in farms if len(members) >= MIN_MEMBERS]
 
 
 def _linked_groups(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,8 @@ from ringfence_schemas.messages import Identifier
 HALF_LIFE_MS = 30 * DAY_MS
 # The same for an entity's recent behaviour, which is compared with its past.
 RECENT_HALF_LIFE_MS = DAY_MS
+# A larger sample gives steadier typical values and histograms, more slowly.
+SAMPLE_ENTITIES = 4000
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Profiles:
     def means(self) -> Matrix:
         """NaN where the entity never sent the feature."""
         return self.overall.mean[:, :-1]
+
+    @cached_property
+    def sample(self) -> Matrix:
+        """The means of some entities, which stand for the population."""
+        return np.ascontiguousarray(self.means[:: 1 + len(self) // SAMPLE_ENTITIES])
 
     def take(self, rows: Sequence[int]) -> "Profiles":
         entities = [self.entities[row] for row in rows]

@@ -7,6 +7,7 @@ import numpy as np
 from ringfence_cases.signals import Signals
 from ringfence_core.detector.model import Model
 from ringfence_core.sample import Integers
+from ringfence_schemas.batch import Matrix
 from ringfence_schemas.messages import CaseKind, Feature, Reason
 from ringfence_schemas.text import feature_name, format_number
 
@@ -24,7 +25,7 @@ class Reasons:
     def __init__(self, signals: Signals, model: Model) -> None:
         self._signals, self._model, self._profiles = signals, model, signals.profiles
         self._features = signals.profiles.layout.features
-        self._typical = model.networks.scaling.typical.cpu().numpy()
+        self._typical = [_median(column) or 0 for column in self._profiles.sample.T]
         self.shared = [self._shared(members) for members in signals.farms]
         """For each farm, the features in which its members are most alike, with their medians."""
 
@@ -97,11 +98,16 @@ class Reasons:
         telling = np.abs(points.mean(axis=0)) / (points.std(axis=0) + 0.1)
         values = self._profiles.means[group if values_of is None else values_of]
         return {
-            self._features[place]: float(np.nanmedian(values[:, place]))
+            self._features[place]: median
             for place in np.argsort(-telling)[:SHOWN_FEATURES].tolist()
-            if not np.isnan(values[:, place]).all()
+            if (median := _median(values[:, place])) is not None
         }
 
 
 def _fact(feature: Feature, value: float | None) -> str:
     return f"{feature_name(feature)} is {'missing' if value is None else format_number(value)}"
+
+
+def _median(values: Matrix) -> float | None:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else None

@@ -45,7 +45,9 @@ class Signals:
         for farm, members in enumerate(self.farms):
             self.farm_of[members], farm_times[members] = farm, farm_times[members].max()
 
-        self.unusual = self._faded(unusual, profiles.last_times)
+        # A farm's members are often the most unusual, and would push lone cheaters down.
+        alone = tail_scores(unusual * (self.farm_of < 0), self.bands)
+        self.unusual = self._faded(alone, profiles.last_times)
         self.changed = self._faded(changed, profiles.last_times)
         crowded = is_alike * (FARM_SCORE + np.log10(neighbours.crowding()) / 10)
         self.crowded = self._faded(crowded, farm_times)

@@ -12,7 +12,7 @@ TIMEOUT_SECONDS = 5
 def post(
     client: httpx2.Client, url: SecretStr, body: bytes, headers: Mapping[str, str]
 ) -> str | None:
-    """Return why it failed, or None. The cause never holds the address, and no redirect is followed."""
+    """Return why it failed, or None. The cause never holds the address."""
     all_headers, address = {"content-type": "application/json", **headers}, url.get_secret_value()
     try:
         # The answer's body is not read, so its size and pace do not matter.

@@ -42,8 +42,9 @@ def running_console(settings: Settings) -> Iterator[str]:
     is_exposed = settings.console_host not in LOOPBACK
     if is_exposed and token and len(token.get_secret_value()) < MIN_TOKEN_LENGTH:
         raise RingfenceError(f"beyond loopback, CONSOLE_TOKEN needs {MIN_TOKEN_LENGTH} characters")
-    sys.setswitchinterval(SWITCH_SECONDS)
     with ExitStack() as stack:
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_SECONDS)
         console = Console(settings, stack.enter_context(Database(settings)))
         listener = stack.enter_context(_listen(settings))
         registry = CollectorRegistry()

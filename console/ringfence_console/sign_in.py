@@ -28,13 +28,13 @@ PROVIDER_ERRORS = AuthlibBaseError, JoseError, httpx2.HTTPError, ValueError, Key
 
 
 def provider(settings: Settings) -> Any:
-    secret = settings.oidc_client_secret
+    secret, issuer = settings.oidc_client_secret, (settings.oidc_issuer or "").rstrip("/")
     return OAuth().register(
         "provider",
         client_id=settings.oidc_client_id,
         client_secret=secret.get_secret_value() if secret else None,
-        server_metadata_url=f"{(settings.oidc_issuer or '').rstrip('/')}/.well-known/openid-configuration",
-        client_kwargs={"scope": f"openid {settings.oidc_scopes}", "code_challenge_method": "S256"},
+        server_metadata_url=f"{issuer}/.well-known/openid-configuration",
+        client_kwargs={"scope": settings.oidc_scopes, "code_challenge_method": "S256"},
     )
 
 

@@ -9,3 +9,4 @@ scrape_configs:
   - job_name: ringfence
     dns_sd_configs:
       - { names: [worker], type: A, port: 9464 }
+      - { names: [console], type: A, port: 9464 }

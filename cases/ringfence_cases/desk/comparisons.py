@@ -8,8 +8,8 @@ from ringfence_core.sample import Vector
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.messages import Feature
 
-# More entities and more bins draw a finer picture, more slowly.
-SAMPLE_ENTITIES, BINS = 4000, 48
+# More bins draw a finer picture, and a noisier one.
+BINS = 48
 # Of wider rows, only so many of the most telling features are compared.
 MAX_FEATURES = 32
 
@@ -34,7 +34,7 @@ def of_entity(profiles: Profiles, number: int, first: int | None) -> list[Compar
     """The most unusual features come first, after the one at the place `first`."""
     row = np.s_[number : number + 1]
     recent, overall = profiles.recent[row], profiles.overall[row]
-    past, sample = overall.without(recent), _sample(profiles)
+    past, sample = overall.without(recent), profiles.sample
     percentiles = _percentiles(sample, profiles.means[number])
     order = np.nan_to_num(np.abs(percentiles - 0.5))
     if first is not None:
@@ -55,7 +55,7 @@ def of_entity(profiles: Profiles, number: int, first: int | None) -> list[Compar
 
 def of_farm(profiles: Profiles, numbers: list[int]) -> list[Comparison]:
     """The features in which the members are most alike, and most unlike others, come first."""
-    members, sample = profiles.means[numbers], _sample(profiles)
+    members, sample = profiles.means[numbers], profiles.sample
     ordered = np.sort(members, axis=0)
     known = (~np.isnan(members)).sum(axis=0)
     quartiles = [np.take_along_axis(ordered, known[None] * n // 4, axis=0)[0] for n in (1, 2, 3)]
@@ -67,10 +67,6 @@ def of_farm(profiles: Profiles, numbers: list[int]) -> list[Comparison]:
         found.append(_compared(profiles, place, sample, values, middle[place]))
         found[-1].value, found[-1].members = _number(quartiles[1][place]), values.tolist()
     return found
-
-
-def _sample(profiles: Profiles) -> Matrix:
-    return np.ascontiguousarray(profiles.means[:: 1 + len(profiles) // SAMPLE_ENTITIES])
 
 
 def _percentiles(sample: Matrix, values: Matrix) -> Vector:
@@ -91,6 +87,8 @@ def _compared(
         [0, 0] if high > low else [-1, 1]
     )
     edges = typical + knee * np.sinh(np.linspace(ends[0], ends[1], BINS + 1))
+    if high > low:
+        edges[[0, -1]] = low, high
     shares = np.histogram(known.clip(edges[0], edges[-1]), edges)[0] / max(len(known), 1)
     feature = profiles.layout.features[place]
     return Comparison(

@@ -8,7 +8,7 @@ configMapGenerator:
     behavior: merge
     literals: [RINGFENCE_DEVICE=cuda]
 patches:
-  - target: { kind: Deployment }
+  - target: { kind: Deployment, name: ringfence-worker }
     patch: |
       - op: add
         path: /spec/template/spec/containers/0/resources/limits
