@@ -1,5 +1,10 @@
 """Trainers that are handed one day's traffic after another."""
 
+import shutil
+import tempfile
+import time
+from contextlib import contextmanager
+
 import numpy as np
 
 import ringfence
@@ -35,6 +40,13 @@ class Nightly:
         self.store, self.names = ModelStore(folder), names
         self.refusals, self.promoted = [], 0
 
+    @contextmanager
+    def copy(self):
+        """A trainer on a temporary copy of the store."""
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copytree(self.store.name, folder, dirs_exist_ok=True)
+            yield Nightly(folder, self.names)
+
     def night(self, visits):
         self.read(as_records(visits, self.names))
 
@@ -45,10 +57,13 @@ class Nightly:
         except NotPromotedError as refusal:
             self.refusals.append(str(refusal))
 
+    def scores(self, visits):
+        """Features are matched by name, as in a worker."""
+        return StreamScorer(self.store.load()).score(as_records(visits, self.names)).scores
+
     def flagged(self, visits):
-        """The share of events that alert. Features are matched by name, as in a worker."""
-        scored = StreamScorer(self.store.load()).score(as_records(visits, self.names))
-        return scored.scores.anomaly.mean()
+        """The share of events that alert."""
+        return self.scores(visits).anomaly.mean()
 
     def serve(self, visits):
         """For each event, whether a worker flags it, and whether the drift mark is on."""
@@ -59,6 +74,12 @@ class Nightly:
             flagged += scored.scores.anomaly.tolist()
             marked += [drift.drifting] * len(scored.batch)
         return np.array(flagged), np.array(marked)
+
+    def decide(self, labels, farm=None):
+        """Give a verdict on each of these accounts. The next refit finds their examples."""
+        now = time.time_ns() // 10**6
+        verdicts = [Verdict(label, entity=n, ts=now, farm=farm) for n, label in labels.items()]
+        VerdictStore(self.store.name).add(verdicts)
 
     def ban(self, visits):
         """Give a verdict on each of these events' accounts, with that event as its example."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+import ringfence
 from benchmarks.nights.month import as_records
 from ringfence.demo.world import Visits
 from ringfence_core.detector import DEFAULT_ALERT_RATE
@@ -86,15 +87,33 @@ class Season:
 
     def farm_from_the_start(self, trainer):
         trainer.night(self.day(self._farm))
-        before = self.farm_flagged(trainer)
+        return {"farm flagged": self.farm_flagged(trainer)} | self.one_verdict(trainer)
+
+    def one_verdict(self, trainer):
+        """An analyst opens the next day's queue, and gives one verdict before that night's refit.
+
+        The verdict is on the queue's first farm, or else on the farm's first account in the queue.
+        """
         bots = self._farm.play(self.today, self.rng)
-        trainer.ban(bots[np.unique(bots.ids, return_index=True)[1][:10]])
-        trainer.night(self.day(self._farm))
-        return {
-            "farm flagged at first": before,
-            "after ten verdicts": self.farm_flagged(trainer),
-            "false alerts": self.false_alerts(trainer),
+        visits = self.day() + bots
+        queue = ringfence.triage(visits.features, visits.ids, visits.ts, self.seed)
+        order = np.array(queue.next(len(visits)))
+        is_bot = np.isin(order, bots.ids)
+        members = next((farm.entities for farm in queue.farms()), [])
+        figures = {
+            "bots among the first 20": int(is_bot[:20].sum()),
+            "first farm": len(members),
+            "bots in it": int(np.isin(members, bots.ids).sum()),
         }
+        subjects = {"farm": members, "account": order[is_bot][:1].tolist()}
+        for subject, entities in subjects.items():
+            with trainer.copy() as judged:
+                farm = "first" if subject == "farm" else None
+                judged.decide(dict.fromkeys(entities, "anomalous"), farm)
+                judged.night(visits)
+                figures[f"{subject} verdict: flagged"] = self.farm_flagged(judged)
+                figures[f"{subject} verdict: false alerts"] = self.false_alerts(judged)
+        return figures
 
     def one_busy_entity(self, trainer):
         """A bot sends a third of all events, which is the worst case for the threshold."""
@@ -110,7 +129,8 @@ class Season:
         def traffic(night):
             return self.day(self.world.creeping(self._farm, night / (self.nights - 1)))
 
-        return self.month(trainer, traffic) | {"farm flagged": self.farm_flagged(trainer)}
+        figures = self.month(trainer, traffic) | {"farm flagged": self.farm_flagged(trainer)}
+        return figures | self.one_verdict(trainer)
 
     def game_patch(self, trainer, days_before=WEEK + 1):
         """The patch comes late in a day, so the first window holds both populations."""

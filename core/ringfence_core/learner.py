@@ -22,15 +22,23 @@ CHUNK_ENTITIES = 8192
 
 def learned_risk(inputs: Matrix, is_bad: Mask, is_normal: Mask, rng: np.random.Generator) -> Vector:
     """From 0 to 1 for every entity. There must be at least one bad one."""
+    return np.asarray(fit_forest(inputs, is_bad, is_normal, rng).predict_proba(inputs)[:, -1])
+
+
+def fit_forest(
+    inputs: Matrix,
+    is_bad: Mask,
+    is_normal: Mask,
+    rng: np.random.Generator,
+    leaf_size: int = LEAF_ENTITIES,
+    undecided_weight: float = UNDECIDED_WEIGHT,
+) -> ExtraTreesClassifier:
     decided = is_bad | is_normal
     undecided = rng.permutation(np.flatnonzero(~decided))[:UNDECIDED_SAMPLE]
     chosen = np.concatenate([np.flatnonzero(decided), undecided])
-    leaf = min(LEAF_ENTITIES, len(chosen) // 50 + 1)
+    leaf = min(leaf_size, len(chosen) // 50 + 1)
     forest = ExtraTreesClassifier(
         TREES, min_samples_leaf=leaf, max_features=SPLIT_INPUTS, random_state=rng.integers(2**31)
     )
-    forest.fit(inputs[chosen], is_bad[chosen], np.where(decided[chosen], 1, UNDECIDED_WEIGHT))
-    # Chunks stay in the CPU's cache while all trees read them, and trees release the GIL.
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        chunks = np.array_split(inputs, 1 + len(inputs) // CHUNK_ENTITIES)
-        return np.concatenate([each[:, -1] for each in threads.map(forest.predict_proba, chunks)])
+    forest.fit(inputs[chosen], is_bad[chosen], np.where(decided[chosen], 1, undecided_weight))
+    return forest

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 import torch
@@ -22,10 +23,11 @@ from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_trainer.day_offset import fit_day_offset
-from ringfence_trainer.known_anomalies import classifier_layers, train_classifier
+from ringfence_trainer.classifier import classifier_layers, train_classifier
 from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
+from ringfence_trainer.verdicts import Verdicts
 
 # A lower minimum accepts smaller data sets, but leaves very few rows for calibration.
 MIN_ROWS = 20
@@ -53,21 +55,27 @@ class Options:
     """Train on the window alone, without the earlier days that the current model remembers."""
     recipe: Recipe | None = None
     """A recipe to use in place of the preset's own, such as one with a shorter schedule."""
+    cleared_for: timedelta = timedelta(days=30)
+    """How long the worker mutes an entity after a verdict of normal."""
 
 
 def fit_model(
-    training: Sample, held_out: Sample, layout: Layout, options: Options, known: Matrix
+    training: Sample, held_out: Sample, layout: Layout, options: Options, verdicts: Verdicts
 ) -> Model:
-    sample = Sample.join([training, held_out])
-    check_enough(sample.features)
-    is_training = np.arange(len(sample)) < len(training)
+    everybody = Sample.join([training, held_out])
+    check_enough(everybody.features)
+    # The alert budget is for the entities that can alert.
+    parts = verdicts.without_muted(training), verdicts.without_muted(held_out)
+    sample = Sample.join(parts)
+    is_training = np.arange(len(sample)) < len(parts[0])
     loop = TrainingLoop(options.progress)
     with seeded(options.seed, options.device):
-        blueprint, networks = _train_networks(training.features, layout, options, known, loop)
+        blueprint, networks = _train_networks(training.features, layout, options, verdicts, loop)
         blueprint = _add_day_offset(blueprint, networks, sample, is_training, loop)
-    calibration = _calibrate(networks, sample, is_training)
+    favoured_above = options.alert_rate if verdicts.teach_both_kinds else None
+    calibration = _calibrate(networks, sample, is_training, favoured_above)
     profile = Profile.fit(training.features, training.in_order_of_time().features)
-    missingness = Missingness.fit(sample.features)
+    missingness = Missingness.fit(everybody.features)
     relations = Relations.fit(training.features, followed=~profile.clocks)
     return Model(
         blueprint, networks, calibration, profile, missingness, relations, options.alert_rate
@@ -84,18 +92,17 @@ def check_enough(rows: Matrix) -> None:
 
 
 def _train_networks(
-    training: Matrix, layout: Layout, options: Options, known: Matrix, loop: TrainingLoop
+    training: Matrix, layout: Layout, options: Options, verdicts: Verdicts, loop: TrainingLoop
 ) -> tuple[Blueprint, Networks]:
     preset, device = options.preset or "default", options.device
     shape, rows = _image_shape(options.shape, layout), torch.from_numpy(training).to(device)
     recipe = options.recipe or recipe_for(preset, shape, rows)
-    classifier = classifier_layers(layout.width) if len(known) else []
+    classifier = classifier_layers(layout.width) if len(verdicts.anomalous) else []
     blueprint = replace(recipe.blueprint(preset, layout), classifier=classifier)
     networks = Networks(blueprint).to(device)
     recipe.train(networks, rows, loop)
     if networks.classifier:
-        examples = networks.scaled(torch.tensor(known, device=device))
-        train_classifier(networks.classifier, networks.scaled(rows), examples, loop)
+        train_classifier(networks.classifier, networks.scaled, rows, verdicts, loop, options.seed)
     networks.eval()
     raw_scores = run_in_slices(networks.raw_scores, training[:10_000], device)
     networks.combination.fit(torch.from_numpy(raw_scores).to(device), recipe.weights)
@@ -118,7 +125,9 @@ def _add_day_offset(
     return blueprint
 
 
-def _calibrate(networks: Networks, sample: Sample, is_training: Mask) -> Calibration:
+def _calibrate(
+    networks: Networks, sample: Sample, is_training: Mask, favoured_above: float | None
+) -> Calibration:
     """Calibrate on the held-out entities, and on the training ones if they score nearly as high.
 
     A threshold of one in a thousand depends on the few most extreme entities, so it needs as many
@@ -134,7 +143,9 @@ def _calibrate(networks: Networks, sample: Sample, is_training: Mask) -> Calibra
             used = ~is_training
     if sample[~is_training].entity_count < MIN_COMPARED_ENTITIES:
         used = ~is_training
-    return Calibration.fit([channel[used] for channel in channels], sample.entities[used])
+    return Calibration.fit(
+        [channel[used] for channel in channels], sample.entities[used], favoured_above
+    )
 
 
 def _channels(networks: Networks, sample: Sample) -> list[Vector]:

@@ -7,17 +7,18 @@ import numpy as np
 
 from ringfence_core.detector.model import Model
 from ringfence_core.sample import Integers, Sample
-from ringfence_schemas.batch import Mask, Matrix, mostly_missing, rearranged
+from ringfence_schemas.batch import Mask, Matrix, rearranged
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_trainer import week
 from ringfence_trainer.cleaning import suspected_bots
 from ringfence_trainer.days import with_days
 from ringfence_trainer.fitting import Options, check_enough, fit_model
-from ringfence_trainer.known_anomalies import lookalikes
+from ringfence_trainer.lookalikes import lookalikes
 from ringfence_trainer.patches import add_patched_copies
 from ringfence_trainer.sampling import sample_rows, split, without_excess_events
 from ringfence_trainer.soundness import find_defect
+from ringfence_trainer.verdicts import Verdicts
 
 # A larger share steadies the threshold, and leaves the networks less to learn from.
 CALIBRATION_SHARE = 0.25
@@ -49,12 +50,11 @@ def train(
     window: Sample,
     layout: Layout,
     options: Options,
-    known: Matrix,
+    verdicts: Verdicts,
     predecessor: Predecessor | None = None,
 ) -> Trained:
-    """`known` holds known anomalies, and may be empty."""
     check_enough(window.features)
-    known = known[~mostly_missing(known)]
+    verdicts = verdicts.sampled(options.seed)
     reference = predecessor.model.reference if predecessor else None
     window, counts = with_days(window, None if options.forget else reference), {}
     earlier = None
@@ -68,14 +68,19 @@ def train(
     if earlier:
         window, earlier = add_patched_copies(window, earlier)
         sample = Sample.join([window, earlier]).shuffled(options.seed)
-    alike = lookalikes(sample.features, known, options.seed)
+    alike = lookalikes(sample.features, verdicts, options.seed)
+    # With these as examples too, one verdict teaches the classifier the whole farm.
+    found = sample[alike].one_per_entity().features
+    verdicts = replace(verdicts, anomalous=np.concatenate([verdicts.anomalous, found]))
+    verdicts = verdicts.sampled(options.seed)
     sample, counts["lookalikes"] = sample[~alike], int(alike.sum())
 
     # The gate needs rows of its own only when there is a model to compare with.
     shares = CALIBRATION_SHARE, GATE_SHARE if predecessor else 0
     held_out, unseen, training = split(without_excess_events(week.balanced(sample)), *shares)
+    unseen = verdicts.without_muted(unseen)
     counts |= {"training": len(training), "calibration": len(held_out), "gate": len(unseen)}
-    model = fit_model(week.oversample_novel_day(training), held_out, layout, options, known)
+    model = fit_model(week.oversample_novel_day(training), held_out, layout, options, verdicts)
     model.reference = week.to_store(sample)
     return Trained(model, sample[np.isin(sample.days, window.days)], unseen, counts)
 
@@ -89,7 +94,8 @@ def fit(
 ) -> Model:
     """Train on rows that are already in memory. An unsound model is an error."""
     sample = sample_rows(rows, entities, options.seed)
-    model = train(sample, layout, options, rows[:0] if known is None else known).model
+    verdicts = Verdicts(anomalous=rows[:0] if known is None else known, normal=rows[:0])
+    model = train(sample, layout, options, verdicts).model
     if defect := find_defect(model.networks, sample.features):
         raise RingfenceError(defect)
     if warning := model.calibration.size_warning(options.alert_rate):

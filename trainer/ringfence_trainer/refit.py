@@ -1,12 +1,13 @@
 """One run of the trainer: window -> clean -> fit -> calibrate -> gate -> publish."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import structlog
 
 from ringfence_core.detector.model import Model
+from ringfence_core.sample import Integers, entity_hashes
 from ringfence_core.sources import EventSource
 from ringfence_core.store.documents import Outcome, Pointer, Refit, Training
 from ringfence_core.store.files import StoreError
@@ -21,6 +22,7 @@ from ringfence_trainer.fitting import Options, TooLittleDataError
 from ringfence_trainer.gate import GateInputs, run_checks
 from ringfence_trainer.pipeline import Predecessor, train
 from ringfence_trainer.reading import read_window
+from ringfence_trainer.verdicts import Verdicts
 
 log = structlog.get_logger()
 
@@ -77,6 +79,7 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     counts |= {"sampled": len(window.sample), "known_anomalies": len(known)}
     log.info("window read", source=source.name, **counts, features=layout.names or layout.width)
 
+    judged = Verdicts(known, ledger.examples("normal", layout), _muted(ledger, options.cleared_for))
     predecessor = None
     if current:
         # A verdict also applies to the earlier days that the model remembers.
@@ -84,7 +87,7 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
         predecessor = Predecessor(current, ledger.examples("normal", current.layout))
     try:
         options = _inherit(options, layout, current)
-        trained = train(window.sample, layout, options, known, predecessor)
+        trained = train(window.sample, layout, options, judged, predecessor)
     except TooLittleDataError as error:
         raise TooLittleDataError(f"{error}{stats.causes}{source.error_hint}") from None
     senders = [entity for batch in labelled for entity in batch.entities]
@@ -100,6 +103,12 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
         source.name, options.seed, options.device.type, period, counts | trained.counts, checks
     )
     return _publish(store, trained.model, training, pointer, history)
+
+
+def _muted(ledger: VerdictLedger, cleared_for: timedelta) -> Integers:
+    since = 1000 * (datetime.now(UTC) - cleared_for).timestamp()
+    verdicts = ledger.on_entities().items()
+    return entity_hashes([e for e, v in verdicts if v.label == "normal" and (v.ts or 0) > since])
 
 
 def _publish(

@@ -41,6 +41,9 @@ MAX_TAIL_SCALE = 0.5
 BEND = 20.0
 # Raw scores closer than this differ only by rounding.
 TIE = 1e-4
+# A discounted score falls as this power of the original. A higher power lets the classifier rank
+# more of the events that do not alert, and hides more of the mild outliers among them.
+DISCOUNT_POWER = 4
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,14 @@ class Curve:
         # One more knot carries the tail's slope past the last row.
         return cls(np.append(raw, raw[-1] + scale), np.append(score, score[-1] + 1 / math.log(10)))
 
+    def discounted_below(self, level: float) -> "Curve":
+        """Lower the scores that are under `level`, and keep the others."""
+        # The tail's slope is read from the last two knots, so both must lie above the level.
+        rises = max(level - self.score[-1], 0) + np.array([0.1, 0.2])
+        raw = np.append(self.raw, self.raw[-1] + rises / self._segments[1][-1])
+        score = np.append(self.score, self.score[-1] + rises)
+        return Curve(raw, np.minimum(score, level * (score / level) ** DISCOUNT_POWER))
+
     def __call__(self, raw: Array) -> Array:
         arrays, (ends, slopes, intercepts) = _library(raw), self._segments
         capped = arrays.minimum(raw, self.raw[-1])
@@ -105,9 +116,16 @@ class Calibration:
     """How many entities the curves were fitted to."""
 
     @classmethod
-    def fit(cls, held_out: Sequence[Vector], entities: Integers) -> Self:
-        """The first channel is the networks' combined score."""
+    def fit(
+        cls, held_out: Sequence[Vector], entities: Integers, favoured_above: float | None = None
+    ) -> Self:
+        """The first channel is the networks' combined score.
+
+        At p-values over `favoured_above`, the classifier counts for more than the networks.
+        """
         curves = [Curve.fit(held_out[0], entities, MAX_TAIL_SCALE)]
+        if favoured_above:
+            curves[0] = curves[0].discounted_below(-math.log10(favoured_above / 2))
         curves += [Curve.fit(channel, entities) for channel in held_out[1:]]
         size = len(np.unique(entities))
         if len(curves) > 1:

@@ -1,0 +1,45 @@
+"""What the analysts' verdicts give to one training run."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ringfence_core.sample import Integers, Sample
+from ringfence_schemas.batch import Matrix, mostly_missing
+
+# A run learns from at most this many examples of each kind, or this many values. More keep the rarer
+# kinds of bot on a long ban list, and take more time.
+MAX_EXAMPLES, MAX_EXAMPLE_VALUES = 5000, 2**19
+# With this many examples of each kind, the classifier ranks the events that do not alert. Fewer
+# would trust it sooner, when it may know only one farm.
+MIN_EXAMPLES_OF_EACH_KIND = 10
+# Muted entities are left out only if this share of the rows remains. Less would let a handful of
+# entities set the threshold.
+MIN_UNMUTED_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    anomalous: Matrix
+    normal: Matrix
+    """`anomalous` and `normal` hold example events. Either may be empty."""
+    muted: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    """The hashes of the cleared entities, for which the worker raises no alerts."""
+
+    @property
+    def teach_both_kinds(self) -> bool:
+        return min(len(self.anomalous), len(self.normal)) >= MIN_EXAMPLES_OF_EACH_KIND
+
+    def sampled(self, seed: int) -> Self:
+        """Keep a bounded sample of the examples that can be read."""
+
+        def sample(rows: Matrix) -> Matrix:
+            limit = min(MAX_EXAMPLES, 1 + MAX_EXAMPLE_VALUES // rows.shape[1])
+            return np.random.default_rng(seed).permutation(rows[~mostly_missing(rows)])[:limit]
+
+        return replace(self, anomalous=sample(self.anomalous), normal=sample(self.normal))
+
+    def without_muted(self, sample: Sample) -> Sample:
+        others = sample[~np.isin(sample.entities, self.muted)]
+        return others if len(others) >= MIN_UNMUTED_SHARE * len(sample) else sample
