@@ -92,7 +92,7 @@ class Season:
     def one_verdict(self, trainer):
         """An analyst opens the next day's queue, and gives one verdict before that night's refit.
 
-        The verdict is on the queue's first farm, or else on the farm's first account in the queue.
+        Each verdict has a copy of the store. `all bots` is the farm as a perfect search finds it.
         """
         bots = self._farm.play(self.today, self.rng)
         visits = self.day() + bots
@@ -105,14 +105,16 @@ class Season:
             "first farm": len(members),
             "bots in it": int(np.isin(members, bots.ids).sum()),
         }
-        subjects = {"farm": members, "account": order[is_bot][:1].tolist()}
+        subjects = {"first farm": members, "one bot": order[is_bot][:1], "all bots": order[is_bot]}
         for subject, entities in subjects.items():
+            if not len(entities):
+                continue
             with trainer.copy() as judged:
-                farm = "first" if subject == "farm" else None
-                judged.decide(dict.fromkeys(entities, "anomalous"), farm)
+                farm = subject if len(entities) > 1 else None
+                judged.decide(dict.fromkeys(map(int, entities), "anomalous"), farm)
                 judged.night(visits)
-                figures[f"{subject} verdict: flagged"] = self.farm_flagged(judged)
-                figures[f"{subject} verdict: false alerts"] = self.false_alerts(judged)
+                figures[f"verdict on {subject}: flagged"] = self.farm_flagged(judged)
+                figures[f"verdict on {subject}: false alerts"] = self.false_alerts(judged)
         return figures
 
     def one_busy_entity(self, trainer):

@@ -22,8 +22,8 @@ from ringfence_core.sample import Sample
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.day_offset import fit_day_offset
 from ringfence_trainer.classifier import classifier_layers, train_classifier
+from ringfence_trainer.day_offset import fit_day_offset
 from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.recipes import recipe_for
 from ringfence_trainer.recipes.recipe import Recipe
@@ -72,7 +72,7 @@ def fit_model(
     with seeded(options.seed, options.device):
         blueprint, networks = _train_networks(training.features, layout, options, verdicts, loop)
         blueprint = _add_day_offset(blueprint, networks, sample, is_training, loop)
-    favoured_above = options.alert_rate if verdicts.teach_both_kinds else None
+    favoured_above = options.alert_rate if verdicts.are_a_review else None
     calibration = _calibrate(networks, sample, is_training, favoured_above)
     profile = Profile.fit(training.features, training.in_order_of_time().features)
     missingness = Missingness.fit(everybody.features)

@@ -8,12 +8,12 @@ from ringfence_schemas.batch import Matrix
 
 # Each undecided row weighs this much against an example. More weight gives fewer false alerts, but
 # teaches the forest that the bots which are not yet found are normal.
-UNDECIDED_WEIGHT = 0.03
+UNDECIDED_WEIGHT = 0.01
 # The anomalies outweigh the undecided rows by at most this factor. A larger one finds more of their
 # lookalikes, until a long ban list gives nearly every row the highest risk.
-MAX_IMBALANCE = 4
+MAX_IMBALANCE = 15
 # Larger leaves carry a verdict to more of its neighbours, and draw rougher borders.
-LEAF_ROWS = 5
+LEAF_ROWS = 10
 # More ranks tell nearer values apart, and take longer to look up.
 RANKS = 1000
 

@@ -1,27 +1,22 @@
 """Finds the undecided rows that belong with the known anomalies, such as the rest of a farm."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.layers import build
 from ringfence_core.detector.scaling import RobustScaling
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_trainer.classifier import classifier_layers
-from ringfence_trainer.optimisation import TrainingLoop, draw, seeded, trimmed_mean
+from ringfence_trainer.classifier import classifier_layers, separation_loss
+from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.verdicts import Verdicts
 
 # More steps fit the examples more closely, and take longer.
 STEPS = 400
-# Larger batches give less noisy gradients and slower steps.
-BATCH = 128
-# Each example gets noise of this share of a feature's spread. More noise covers more of the
-# example's kind, and also more normal rows.
-JITTER = 0.2
 # The share of the traffic that the loss ignores, since it may be unlabelled anomalies. A larger
 # share finds larger farms, and takes more normal rows for lookalikes.
 TRIM = 0.05
@@ -80,13 +75,6 @@ def _gap(scores: Matrix, low: float, high: float) -> float:
 def _train_separator(x: Tensor, known: Tensor) -> nn.Module:
     """A forest keeps close to its examples. This network reaches a whole farm from one member."""
     network = build(classifier_layers(x.shape[1]))
-
-    def loss() -> Tensor:
-        examples = draw(known, BATCH)
-        examples += JITTER * torch.randn_like(examples)
-        normal, anomalous = network(torch.cat([draw(x, BATCH), examples]))[:, 0].split(BATCH)
-        wrongly_flagged = trimmed_mean(functional.softplus(normal), TRIM)
-        return (wrongly_flagged + functional.softplus(-anomalous).mean()) / 2
-
+    loss = partial(separation_loss, network, x, known, TRIM)
     TrainingLoop().minimise("lookalikes", network, loss, STEPS, 5e-3, decay=0.1)
     return network

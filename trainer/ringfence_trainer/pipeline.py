@@ -69,10 +69,6 @@ def train(
         window, earlier = add_patched_copies(window, earlier)
         sample = Sample.join([window, earlier]).shuffled(options.seed)
     alike = lookalikes(sample.features, verdicts, options.seed)
-    # With these as examples too, one verdict teaches the classifier the whole farm.
-    found = sample[alike].one_per_entity().features
-    verdicts = replace(verdicts, anomalous=np.concatenate([verdicts.anomalous, found]))
-    verdicts = verdicts.sampled(options.seed)
     sample, counts["lookalikes"] = sample[~alike], int(alike.sum())
 
     # The gate needs rows of its own only when there is a model to compare with.

@@ -11,12 +11,12 @@ from ringfence_schemas.batch import Matrix, mostly_missing
 # A run learns from at most this many examples of each kind, or this many values. More keep the rarer
 # kinds of bot on a long ban list, and take more time.
 MAX_EXAMPLES, MAX_EXAMPLE_VALUES = 5000, 2**19
-# With this many examples of each kind, the classifier ranks the events that do not alert. Fewer
-# would trust it sooner, when it may know only one farm.
-MIN_EXAMPLES_OF_EACH_KIND = 10
-# Muted entities are left out only if this share of the rows remains. Less would let a handful of
-# entities set the threshold.
-MIN_UNMUTED_SHARE = 0.1
+# Verdicts are a review if they hold this many examples of each kind, and this many normal ones for
+# each anomalous one. Lower limits trust the forest sooner, when it knows little of honest entities.
+MIN_REVIEWED, MIN_NORMAL_RATIO = 10, 0.03
+# Muted entities are left out only if this many rows remain. With fewer, a handful of rows would set
+# the threshold.
+MIN_UNMUTED_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,10 @@ class Verdicts:
     """The hashes of the cleared entities, for which the worker raises no alerts."""
 
     @property
-    def teach_both_kinds(self) -> bool:
-        return min(len(self.anomalous), len(self.normal)) >= MIN_EXAMPLES_OF_EACH_KIND
+    def are_a_review(self) -> bool:
+        """Whether analysts have judged both ways, as against a ban list with a few appeals."""
+        anomalous, normal = len(self.anomalous), len(self.normal)
+        return min(anomalous, normal) >= MIN_REVIEWED and normal >= MIN_NORMAL_RATIO * anomalous
 
     def sampled(self, seed: int) -> Self:
         """Keep a bounded sample of the examples that can be read."""
@@ -42,4 +44,4 @@ class Verdicts:
 
     def without_muted(self, sample: Sample) -> Sample:
         others = sample[~np.isin(sample.entities, self.muted)]
-        return others if len(others) >= MIN_UNMUTED_SHARE * len(sample) else sample
+        return others if len(others) >= MIN_UNMUTED_ROWS else sample
