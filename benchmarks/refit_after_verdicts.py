@@ -42,7 +42,7 @@ def refit_around(data, verdicts):
 
 
 def figures_on_undecided(data, verdicts, scores):
-    """Recall by account, the share of bad events that alert, and false alerts against the budget."""
+    """Recall, the share of bad accounts' events that alert, and false alerts over the budget."""
     undecided = ~np.isin(np.arange(len(data.is_bad)), list(verdicts))
     events = np.bincount(data.entities)
     means, alerting = (

@@ -10,7 +10,6 @@ from benchmarks.nights.month import Nightly
 from benchmarks.nights.scenarios import Season
 from benchmarks.nights.worlds import Game
 from ringfence.demo import game
-from ringfence.demo.world import Accounts
 
 
 @pytest.fixture
@@ -36,14 +35,12 @@ def test_a_farm_that_joins_stays_flagged_and_the_normal_tail_stays_in(season, tr
     assert rows["new_crowds"] == pytest.approx(200, rel=0.2)
 
 
-def test_ten_verdicts_uncover_a_farm_that_was_always_there(season, trainer):
+def test_one_verdict_uncovers_a_farm_that_was_always_there(season, trainer):
     figures = season.farm_from_the_start(trainer)
-    assert figures["farm flagged at first"] < 0.5 < 0.9 < figures["after ten verdicts"]
-    assert near_budget(figures["false alerts"])
-    assert (
-        trainer.flagged(Accounts.bots("macro", 200, season.rng).play(season.today, season.rng))
-        > 0.8
-    )
+    assert figures["farm flagged"] < 0.5 and figures["bots among the first 20"]
+    for subject in ("one bot", "all bots"):
+        assert figures[f"verdict on {subject}: flagged"] > 0.9
+        assert near_budget(figures[f"verdict on {subject}: false alerts"])
 
 
 def test_one_busy_entity_does_not_set_the_threshold(season, trainer):

@@ -41,7 +41,7 @@ def train_classifier(
     loop: TrainingLoop,
     seed: int,
 ) -> None:
-    """The classifier learns to give the log-odds of a scaled row's risk."""
+    """The classifier reads scaled rows. `traffic` and the examples are in the user's units."""
     count = min(MAX_ROWS, 1 + MAX_VALUES // traffic.shape[1])
     x = scale(traffic[:count])
     anomalous, normal = (

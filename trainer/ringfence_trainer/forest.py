@@ -38,6 +38,5 @@ class Forest:
 
     def risk(self, rows: Matrix) -> Matrix:
         """From 0 to 1 for each row."""
-        return np.asarray(
-            self._trees.predict_proba(self._ranking.transform(rows))[:, -1], np.float32
-        )
+        ranks = self._ranking.transform(rows)
+        return np.asarray(self._trees.predict_proba(ranks)[:, -1], np.float32)

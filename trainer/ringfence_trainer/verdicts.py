@@ -8,7 +8,7 @@ import numpy as np
 from ringfence_core.sample import Integers, Sample
 from ringfence_schemas.batch import Matrix, mostly_missing
 
-# A run learns from at most this many examples of each kind, or this many values. More keep the rarer
+# A run learns from at most this many examples of each kind, or this many values. More keep rarer
 # kinds of bot on a long ban list, and take more time.
 MAX_EXAMPLES, MAX_EXAMPLE_VALUES = 5000, 2**19
 # Verdicts are a review if they hold this many examples of each kind, and this many normal ones for
