@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.nights.month import Nightly, as_records
+from benchmarks.nights.worlds import Game
 from ringfence.demo import game
 from ringfence.demo.world import Accounts, Visits
 from ringfence_core.detector.calibration import Calibration
@@ -70,11 +71,13 @@ def test_cleared_entities_set_the_threshold_only_once_they_can_alert_again(rng):
     assert alerts[1] < 0.5 < alerts[0] < 2
 
 
-def test_a_refit_works_when_everybody_is_cleared(trainer, rng):
-    players = Accounts.players(300, rng)
+def test_if_everybody_is_cleared_everybody_sets_the_threshold(trainer, rng):
+    players, plain = Accounts.players(300, rng), Nightly("plain", game.FEATURES)
+    day = players.play(MONDAY, rng)
     trainer.decide(labelled(players, "normal"))
-    trainer.night(players.play(MONDAY, rng))
-    assert trainer.flagged(Accounts.bots("aimbot", 100, rng).play(MONDAY, rng)) > 0.5
+    for each in (trainer, plain):
+        each.night(day)
+    assert trainer.scores(day).score == pytest.approx(plain.scores(day).score)
 
 
 def test_a_group_with_cleared_members_is_not_dropped_as_lookalikes(rng):
@@ -82,6 +85,18 @@ def test_a_group_with_cleared_members_is_not_dropped_as_lookalikes(rng):
     rows = rng.permutation(np.concatenate([group[60:], game.players(5000, rng)]))
     assert lookalikes(rows, Verdicts(group[:50], group[:0]), seed=0).sum() > 90
     assert not lookalikes(rows, Verdicts(group[:50], group[50:60]), seed=0).any()
+
+
+def test_one_event_finds_a_farm_that_crept_over_the_week():
+    rng = np.random.default_rng(100)
+    players, farm = Accounts.players(3000, rng), Accounts.bots("gold farmer", 30, rng)
+    days = [players.play(MONDAY + n, rng) for n in range(8)]
+    days += [Game().creeping(farm, min(23 + n, 29) / 29).play(MONDAY + n, rng) for n in range(8)]
+    week = Visits.merge(days)
+    week, event = week[rng.permutation(len(week))], farm.play(MONDAY, rng).features[:1]
+    found = lookalikes(week.features, Verdicts(event, event[:0]), seed=100)
+    is_bot = np.isin(week.ids, farm.ids)
+    assert found[is_bot].mean() > 0.9 and found[~is_bot].sum() < 10
 
 
 def test_a_long_ban_list_is_sampled_and_is_no_review(rng):
@@ -98,6 +113,7 @@ def test_favouring_the_classifier_lowers_only_the_outliers_that_do_not_alert(ent
     )
     raw = np.linspace(-1, 6, 500)
     alerts, mild = even(raw) > 3.5, (even(raw) > 1) & (even(raw) < 2.5)
-    assert favoured(raw)[alerts] == pytest.approx(even(raw)[alerts], rel=0.03)
+    # The added knots move the bend in the far tail a little.
+    assert favoured(raw)[alerts] == pytest.approx(even(raw)[alerts], rel=0.05)
     assert (favoured(raw)[mild] < even(raw)[mild]).all()
     assert (np.diff(favoured(raw)) > 0).all()

@@ -51,7 +51,7 @@ def train_classifier(
     # Few real rows lie between the examples and the traffic, which is where the borders are.
     shares = torch.rand(count, 1, device=x.device).square()
     rows = torch.cat([judged, x, draw(judged, count).lerp(draw(x, count), shares)])
-    forest = Forest(*(each.cpu().numpy() for each in (anomalous, normal, x)), seed=seed)
+    forest = Forest(anomalous.cpu().numpy(), normal.cpu().numpy(), x.cpu().numpy(), seed)
     risk = rows.new_tensor(forest.risk(rows.cpu().numpy()))
     steps, decay = (STEPS_AFTER_REVIEW, 0.01) if verdicts.are_a_review else (STEPS, 0.1)
     batches = iter(torch.multinomial(risk + BASE_CHANCE, steps * BATCH, True).view(steps, BATCH))

@@ -20,6 +20,9 @@ STEPS = 400
 # The share of the traffic that the loss ignores, since it may be unlabelled anomalies. A larger
 # share finds larger farms, and takes more normal rows for lookalikes.
 TRIM = 0.05
+# Fewer examples than this are topped up with the rows most like them. More reach further across a
+# farm, and sooner into honest rows.
+MIN_EXAMPLES = 10
 # The bands in the scores' histogram. More can find a narrower gap, but each holds fewer rows.
 BANDS = 12
 # The scores' histogram needs bands this wide, in log-odds. Narrower ones show gaps by chance.
@@ -48,18 +51,24 @@ def lookalikes(rows: Matrix, verdicts: Verdicts, seed: int) -> Mask:
         traffic = torch.from_numpy(rows[:50_000])
         scaling = RobustScaling(rows.shape[1])
         scaling.fit(traffic)
-        separator = _train_separator(scaling(traffic), scaling(torch.tensor(verdicts.anomalous)))
+        x, known = scaling(traffic), scaling(torch.tensor(verdicts.anomalous))
+        separator = _train_separator(x, known)
+        if len(known) < MIN_EXAMPLES:
+            # One event may lie at the edge of its farm. The rows like it are nearer the middle.
+            nearest = separator(x)[:, 0].topk(MIN_EXAMPLES - len(known)).indices
+            separator = _train_separator(x, torch.cat([known, x[nearest]]))
     scores, anomalous, normal = (
         run_in_slices(nn.Sequential(scaling, separator), each, CPU)[:, 0]
         for each in (rows, verdicts.anomalous, verdicts.normal)
     )
-    gap = _gap(scores, np.quantile(scores, 1 - MAX_LOOKALIKE_SHARE), np.median(anomalous))
+    gap = _gap(scores, high=float(np.median(anomalous)))
     disputed = (normal > gap).sum() > MAX_CLEARED_SHARE * (anomalous > gap).sum()
     return none if disputed else scores > gap
 
 
-def _gap(scores: Matrix, low: float, high: float) -> float:
-    """A score between `low` and `high` that few rows have and many exceed, or else infinity."""
+def _gap(scores: Matrix, high: float) -> float:
+    """A score under `high` that few rows have and many exceed, or else infinity."""
+    low = np.quantile(scores, 1 - MAX_LOOKALIKE_SHARE)
     if high - low < BANDS * MIN_BAND_WIDTH:
         return math.inf
     counts, edges = np.histogram(scores, np.linspace(low, high, BANDS + 1))
