@@ -39,13 +39,13 @@ def test_cleared_examples_teach_where_the_anomalies_end(rng):
         for each in (rows, bad[60:], honest[60:])
     )
     honest_scores = []
-    for cleared in (0, 60):
+    for cleared in (0, 9, 60):
         trainer = Nightly(f"cleared-{cleared}", game.FEATURES)
         trainer.decide({n: "anomalous" if n < 60 else "normal" for n in range(60 + cleared)})
         trainer.night(day)
         honest_scores.append(np.median(trainer.scores(unseen_honest).score))
         assert np.median(trainer.scores(unseen_bad).score) > 2
-    assert honest_scores[1] < honest_scores[0] - 0.3
+    assert max(honest_scores[1:]) < honest_scores[0] - 0.3
 
 
 def test_a_review_does_not_blind_the_model_to_new_kinds(trainer, rng):

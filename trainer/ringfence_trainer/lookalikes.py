@@ -1,7 +1,6 @@
 """Finds the undecided rows that belong with the known anomalies, such as the rest of a farm."""
 
 import math
-from functools import partial
 
 import numpy as np
 import torch
@@ -11,12 +10,10 @@ from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.layers import build
 from ringfence_core.detector.scaling import RobustScaling
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_trainer.classifier import classifier_layers, separation_loss
+from ringfence_trainer.classifier import classifier_layers, train_to_separate
 from ringfence_trainer.optimisation import TrainingLoop, seeded
 from ringfence_trainer.verdicts import Verdicts
 
-# More steps fit the examples more closely, and take longer.
-STEPS = 400
 # The share of the traffic that the loss ignores, since it may be unlabelled anomalies. A larger
 # share finds larger farms, and takes more normal rows for lookalikes.
 TRIM = 0.05
@@ -84,6 +81,5 @@ def _gap(scores: Matrix, high: float) -> float:
 def _train_separator(x: Tensor, known: Tensor) -> nn.Module:
     """A forest keeps close to its examples. This network reaches a whole farm from one member."""
     network = build(classifier_layers(x.shape[1]))
-    loss = partial(separation_loss, network, x, known, TRIM)
-    TrainingLoop().minimise("lookalikes", network, loss, STEPS, 5e-3, decay=0.1)
+    train_to_separate(network, x, known, TrainingLoop(), TRIM)
     return network

@@ -38,7 +38,8 @@ class Verdicts:
 
         def sample(rows: Matrix) -> Matrix:
             limit = min(MAX_EXAMPLES, 1 + MAX_EXAMPLE_VALUES // rows.shape[1])
-            return np.random.default_rng(seed).permutation(rows[~mostly_missing(rows)])[:limit]
+            readable = np.flatnonzero(~mostly_missing(rows))
+            return rows[np.sort(np.random.default_rng(seed).permutation(readable)[:limit])]
 
         return replace(self, anomalous=sample(self.anomalous), normal=sample(self.normal))
 
