@@ -39,7 +39,8 @@ class Verdicts:
         def sample(rows: Matrix) -> Matrix:
             limit = min(MAX_EXAMPLES, 1 + MAX_EXAMPLE_VALUES // rows.shape[1])
             readable = np.flatnonzero(~mostly_missing(rows))
-            return rows[np.sort(np.random.default_rng(seed).permutation(readable)[:limit])]
+            chosen = np.random.default_rng(seed).permutation(readable)[:limit]
+            return np.asarray(rows[np.sort(chosen)])
 
         return replace(self, anomalous=sample(self.anomalous), normal=sample(self.normal))
 
