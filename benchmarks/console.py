@@ -1,4 +1,4 @@
-"""How fast the console answers, with very many simulated entities and alerts, while events arrive."""
+"""How fast the console answers, with many simulated entities and alerts, while events arrive."""
 
 import multiprocessing
 import tempfile
@@ -39,7 +39,7 @@ CHUNK = 100_000
 
 
 def fill(settings, rows, alerts_each):
-    """Write the profiles as a collector does. All but one alert are copies, made by the database."""
+    """Write the profiles as a collector does. The database makes the alerts, as copies of one."""
     detector = ringfence.fit(rows[-CHUNK:])
     detector.save(settings.store)
     event = Record(0, 0, now_ms(), b"player-0", encode_event(100 * rows[0]), None)

@@ -17,6 +17,7 @@ from ringfence_core.learner import learned_risk
 from ringfence_core.resemblance import resembles
 from ringfence_core.sample import Vector
 from ringfence_core.verdicts.ledger import example_rows
+from ringfence_schemas.batch import Mask
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Case, Farm, Identifier, Verdict
 
@@ -28,6 +29,9 @@ PRIOR_WEIGHT = 0.005
 # Before any bad entity is known, a cleared member of a farm counts as so many cleared neighbours
 # for the other members. More sends honest look-alikes further down, and mixed farms too.
 CLEARED_MEMBER = 3
+# The learner reads so many of the newest verdicts, those of ban lists last. More teach it of
+# older kinds of bot, and make each verdict take longer to reorder the queue.
+MAX_TEACHING = 10_000
 
 
 class TooFewEntitiesError(RingfenceError):
@@ -105,7 +109,8 @@ class Queue:
         teaches. One that has relapsed is undecided.
         """
         labels, waiting = np.full_like(self._verdicts, UNDECIDED), self._present.copy()
-        for entity, verdict in verdicts.items():
+        teaches, taught = np.ones_like(waiting), 0
+        for entity, verdict in sorted(verdicts.items(), key=lambda v: (v[1].listed, -v[1].time)):
             number = self._numbers.get(entity)
             if (
                 number is not None
@@ -113,10 +118,11 @@ class Queue:
                 and not self._has_relapsed(number, verdict)
             ):
                 labels[number] = LABELS[verdict.label]
+                teaches[number] = (taught := taught + 1) <= MAX_TEACHING
                 waiting[number] = verdict.label == "normal" and verdict.time < cleared_since
         judged = copy(self)
         judged._verdicts, judged._waiting = labels, waiting
-        judged._learn()
+        judged._learn(teaches)
         return judged
 
     def without(self, entities: Iterable[Identifier]) -> "Queue":
@@ -200,11 +206,13 @@ class Queue:
     def _has_learned(self) -> bool:
         return bool((self._verdicts == ANOMALOUS).any())
 
-    def _learn(self) -> None:
+    def _learn(self, teaches: Mask | bool = True) -> None:
         signals, is_normal = self.signals, self._verdicts == NORMAL
         if self._has_learned:
             is_bad = self._verdicts == ANOMALOUS
-            learned = learned_risk(signals.inputs, is_bad, is_normal, self._rng())
+            # However old the last ban is, the learner needs one.
+            is_bad = is_bad & teaches if (is_bad & teaches).any() else is_bad
+            learned = learned_risk(signals.inputs, is_bad, is_normal & teaches, self._rng())
             self._risk = (learned + PRIOR_WEIGHT * signals.prior) / (1 + PRIOR_WEIGHT)
         else:
             # Those near a cleared entity are probably honest look-alikes.

@@ -66,11 +66,14 @@ def running_console(settings: Settings) -> Iterator[str]:
 def _listen(settings: Settings) -> socket.socket:
     host, port = settings.console_host, settings.console_port
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
         raise RingfenceError(f"cannot listen on {host}:{port}: {error}. Set CONSOLE_PORT") from None
+    # Otherwise a page's body would wait 40 ms for the browser to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _add_metrics(registry: CollectorRegistry, console: Console) -> Histogram:

@@ -22,7 +22,11 @@ CHUNK_ENTITIES = 8192
 
 def learned_risk(inputs: Matrix, is_bad: Mask, is_normal: Mask, rng: np.random.Generator) -> Vector:
     """From 0 to 1 for every entity. There must be at least one bad one."""
-    return np.asarray(fit_forest(inputs, is_bad, is_normal, rng).predict_proba(inputs)[:, -1])
+    forest = fit_forest(inputs, is_bad, is_normal, rng)
+    # Chunks stay in the CPU's cache while all trees read them, and trees release the GIL.
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        chunks = np.array_split(inputs, 1 + len(inputs) // CHUNK_ENTITIES)
+        return np.concatenate([each[:, -1] for each in threads.map(forest.predict_proba, chunks)])
 
 
 def fit_forest(

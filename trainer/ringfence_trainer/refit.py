@@ -65,11 +65,12 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     ledger = VerdictLedger(verdicts.read())
     if feedback:
         feedback.collect(ledger)
+    ledger.drop(verdicts.erased())
 
     # If no record can be read, any layout will do for counting why they were rejected.
     layout = source.training_layout(current.layout if current else None) or Layout(1)
     batches = ledger.attach_examples_from_events(source.batches(layout), layout)
-    exclusions = ledger.exclusions()
+    exclusions = ledger.exclusions(verdicts.erasures())
     window = read_window(batches, layout.width, options.seed, exclusions)
     verdicts.add(ledger.changes())
     labelled = list(source.anomalies(layout))

@@ -1,14 +1,14 @@
 """The verdicts that are in force, each with examples of the events that it is about."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from ringfence_core.sample import Integers, Sample, entity_hashes
-from ringfence_core.verdicts.erasures import Erased
+from ringfence_core.verdicts.erasures import Erased, Erasure
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
@@ -107,9 +107,9 @@ class VerdictLedger:
         """The verdicts in force on periods, oldest first."""
         return sorted((v for v in self if v.period and v.label != "undecided"), key=_precedence)
 
-    def exclusions(self) -> "Exclusions":
+    def exclusions(self, erasures: Sequence[Erasure] = ()) -> "Exclusions":
         entities = {str(v.entity) for v in self._standing("anomalous") if v.entity is not None}
-        return Exclusions(entity_hashes([*entities]), self.on_periods())
+        return Exclusions(entity_hashes([*entities]), self.on_periods(), erasures)
 
     def _standing(self, label: Label) -> Iterator[Verdict]:
         """A later verdict on an entity, as after an appeal, overrules those on its alerts."""
@@ -130,11 +130,21 @@ class Exclusions:
     entities: Integers
     periods: list[Verdict]
     """Oldest first. Where two overlap, the later verdict counts."""
+    erasures: Sequence[Erasure] = ()
 
     def filter(self, events: Sample) -> Sample:
         # A sender chooses its `ts`, so an event that arrived during an incident is left out too.
         in_incident = self._in_incident(events.ts) | self._in_incident(events.arrived)
-        return events[~in_incident & ~np.isin(events.entities, self.entities)]
+        return events[
+            ~(in_incident | np.isin(events.entities, self.entities) | self._erased(events))
+        ]
+
+    def _erased(self, events: Sample) -> Mask:
+        times = dict(sorted((each.crc, each.ts) for each in self.erasures))
+        is_erased = np.isin(events.entities, list(times))
+        until = [times[entity] for entity in events.entities[is_erased].tolist()]
+        is_erased[is_erased] = events.arrived[is_erased] <= until
+        return is_erased
 
     def _in_incident(self, times: Integers) -> Mask:
         inside = np.zeros(len(times), bool)

@@ -37,6 +37,7 @@ def run(
     options = Options(
         preset, shape, seed, settings.alert_rate, device, progress=True, forget=forget
     )
+    options = replace(options, cleared_for=settings.cleared_for)
     # Training from a file needs no broker, but if a broker is set, its verdicts are read.
     has_broker = not file or "bootstrap_servers" in settings.model_fields_set
     feedback = Feedback.of(settings) if has_broker else None
