@@ -79,14 +79,13 @@ def _listen(settings: Settings) -> socket.socket:
 def _add_metrics(registry: CollectorRegistry, console: Console) -> Histogram:
     def waiting() -> float:
         with suppress(DatabaseError):
-            return deliveries(console.database).waiting
+            return deliveries(console.database).waiting if console.settings.webhook_url else 0
         return float("nan")
 
     ProcessCollector(registry=registry)
     registry.register(ServiceMetrics(console.service))
-    if console.settings.webhook_url:
-        meaning = "Webhook messages that have not been delivered."
-        Gauge("ringfence_console_outbox", meaning, registry=registry).set_function(waiting)
+    meaning = "Webhook messages that have not been delivered."
+    Gauge("ringfence_console_outbox", meaning, registry=registry).set_function(waiting)
     name, meaning = "ringfence_console_request_seconds", "The time to answer a request."
     return Histogram(name, meaning, ["status"], registry=registry)
 

@@ -185,3 +185,45 @@ tests:
           - exp_labels: { job: bad, severity: warning }
             exp_annotations:
               summary: The population has moved. The log names the features; mend the producer or refit.
+
+  - name: verdicts failing for long, not briefly
+    interval: 1m
+    input_series:
+      - { series: 'ringfence_verdicts_failing{job="bad"}', values: 1x60 }
+      - { series: 'ringfence_verdicts_failing{job="good"}', values: 1x5 0x55 }
+    alert_rule_test:
+      - { alertname: RingfenceVerdictsNotRead, eval_time: 14m }
+      - alertname: RingfenceVerdictsNotRead
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: bad, severity: warning }
+            exp_annotations:
+              summary: A worker cannot read verdicts, so cleared entities may go on alerting.
+
+  - name: cases faults for long, not briefly
+    interval: 1m
+    input_series:
+      - { series: 'ringfence_cases_faults{job="bad"}', values: 2x60 }
+      - { series: 'ringfence_cases_faults{job="good"}', values: 1x5 0x55 }
+    alert_rule_test:
+      - { alertname: RingfenceCasesFailing, eval_time: 9m }
+      - alertname: RingfenceCasesFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: bad, severity: warning }
+            exp_annotations:
+              summary: The cases are not kept up to date. The console and its log give the cause.
+
+  - name: console outbox for long, not briefly
+    interval: 1m
+    input_series:
+      - { series: 'ringfence_console_outbox{job="bad"}', values: 3x60 }
+      - { series: 'ringfence_console_outbox{job="good"}', values: 9x5 0 9x9 0 9x9 0x30 }
+    alert_rule_test:
+      - { alertname: RingfenceWebhooksStuck, eval_time: 14m }
+      - alertname: RingfenceWebhooksStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: bad, severity: warning }
+            exp_annotations:
+              summary: Bans are not reaching the game. The page Deliveries gives the cause.

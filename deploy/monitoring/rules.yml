@@ -95,3 +95,24 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The population has moved. The log names the features; mend the producer or refit.
+
+      - alert: RingfenceVerdictsNotRead
+        expr: max by (job) (ringfence_verdicts_failing) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A worker cannot read verdicts, so cleared entities may go on alerting.
+
+      - alert: RingfenceCasesFailing
+        expr: max by (job) (ringfence_cases_faults) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The cases are not kept up to date. The console and its log give the cause.
+
+      - alert: RingfenceWebhooksStuck
+        expr: max by (job) (min_over_time(ringfence_console_outbox[15m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Bans are not reaching the game. The page Deliveries gives the cause.

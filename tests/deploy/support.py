@@ -35,6 +35,7 @@ def container(arguments, environment, folder):
     variables = image_environment() | environment
     assert variables["RINGFENCE_METRICS_HOST"] == "0.0.0.0", "probes come from outside"
     variables |= {"RINGFENCE_METRICS_HOST": "127.0.0.1", "RINGFENCE_METRICS_PORT": "0"}
+    variables |= {"RINGFENCE_CONSOLE_HOST": "127.0.0.1", "RINGFENCE_CONSOLE_PORT": "0"}
     variables["RINGFENCE_STORE"] = str(folder / "models")
     with mock.patch.dict(os.environ, variables):
         process = Process(arguments, folder)

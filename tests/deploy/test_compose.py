@@ -35,7 +35,7 @@ def services(program):
 
 
 @pytest.fixture(scope="module")
-def demo(services, tmp_path_factory):
+def demo(services, postgres, tmp_path_factory):
     """`docker compose --profile demo up`."""
     try:
         jars()
@@ -44,12 +44,15 @@ def demo(services, tmp_path_factory):
     folder = tmp_path_factory.mktemp("compose")
     ports = dict(zip(["9092", "19092", "9093"], free_ports(3), strict=True))
 
+    database = postgres.new_database()
+
     def environment(service):
         def on_loopback(address):
             return f"127.0.0.1:{ports[address[1]]}"
 
         variables = services[service]["environment"].items()
-        return {k: re.sub(r"[\w.]*:(\d{4,})", on_loopback, value) for k, value in variables}
+        own = {k: re.sub(r"[\w.]*:(\d{4,})", on_loopback, str(value)) for k, value in variables}
+        return own if service == "kafka" else own | {"RINGFENCE_DATABASE_URL": database}
 
     # As Kafka's image turns its variables into properties.
     properties = {
@@ -75,14 +78,15 @@ def demo(services, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def query(program, demo, tmp_path_factory):
-    """Asks a Prometheus that runs the shipped configuration, pointed at the demo's worker."""
+    """Asks a Prometheus that runs the shipped configuration, pointed at the demo."""
     folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_ports(1)[0]}"
     config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
     config["global"]["scrape_interval"] = "1s"
     config["rule_files"] = [str(MONITORING / name) for name in config["rule_files"]]
     [job] = config["scrape_configs"]
     del job["dns_sd_configs"]
-    job["static_configs"] = [{"targets": [demo.worker.url.removeprefix("http://")]}]
+    targets = [each.url.removeprefix("http://") for each in (demo.worker, demo.console)]
+    job["static_configs"] = [{"targets": targets}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
 
     def ask(expression):
@@ -115,7 +119,7 @@ def test_ports_are_published_on_loopback_only(services):
 def test_mounts_exist_and_workers_share_the_trainers_store(services):
     mounts = [mount for service in services.values() for mount in service["volumes"]]
     assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
-    for name in "worker", "worker-gpu", "trainer":
+    for name in "worker", "worker-gpu", "trainer", "console":
         volumes = [(each["source"], each["target"]) for each in services[name]["volumes"]]
         assert volumes == [("models", image_environment()["RINGFENCE_STORE"])]
 
@@ -138,6 +142,15 @@ def test_the_demo_profile_gets_to_a_bots_alert_unaided(demo):
     assert demo.trainer.poll() is demo.traffic.poll() is None
 
 
+def test_the_console_ranks_the_demos_players_on_postgres(services, demo):
+    server = services["postgres"]["environment"]
+    login = f"{server['POSTGRES_USER']}:{server['POSTGRES_PASSWORD']}@postgres/"
+    assert login in services["console"]["environment"]["RINGFENCE_DATABASE_URL"]
+    assert [port["target"] for port in services["console"]["ports"]] == [Settings().console_port]
+    until(lambda: demo.console.metric("cases_entities") > 4000, 120)
+    assert "/?token=" in demo.console.output and demo.console.get("/readyz")[0] == 200
+
+
 def test_the_health_check_passes(services, demo):
     _, _, *arguments = services["worker"]["healthcheck"]["test"]
     address = f"http://127.0.0.1:{Settings().metrics_port}"
@@ -155,7 +168,7 @@ def test_every_dashboard_query_has_an_answer(query):
         assert values and all(map(math.isfinite, values)), expression
 
 
-def test_the_rules_name_only_metrics_that_a_worker_has(query):
+def test_the_rules_name_only_metrics_that_exist(query):
     names = {name for rule in RULES for name in re.findall(r"ringfence_\w+", rule["expr"])}
     assert [name for name in names if not query(name)] == []
 

@@ -15,7 +15,11 @@ from tests.harness import events, until
 def build(program):
     def objects(folder):
         text = output_of(program("kubectl"), "kustomize", ROOT / "deploy/kubernetes" / folder)
-        return {each["kind"]: each for each in yaml.safe_load_all(text)}
+        # The console's objects go by "console" and their kind, and the others by their kind.
+        return {
+            "console " * ("console" in each["metadata"]["name"]) + each["kind"]: each
+            for each in yaml.safe_load_all(text)
+        }
 
     return objects
 
@@ -52,9 +56,19 @@ def test_the_manuals_overlay_builds(build, tmp_path):
     (mine / "kustomization.yaml").write_text(overlay)
     objects = build(mine)
     assert objects["ConfigMap"]["data"]["RINGFENCE_STORE"] == "s3://my-bucket/game"
-    assert {each["image"] for each in containers(objects)} == {
-        "registry.example.com/ringfence:0.1.0-cpu"
-    }
+    pod = objects["console Deployment"]["spec"]["template"]
+    (console,) = pod["spec"]["containers"]
+    images = {each["image"] for each in (console, *containers(objects))}
+    assert images == {"registry.example.com/ringfence:0.1.0-cpu"}
+    assert console["envFrom"][0]["configMapRef"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    ports = {port["name"]: port["containerPort"] for port in console["ports"]}
+    assert ports == {"http": Settings().console_port, "metrics": Settings().metrics_port}
+    selectors = (
+        objects["console Service"]["spec"]["selector"],
+        objects["console PodMonitor"]["spec"]["selector"]["matchLabels"],
+    )
+    assert all(each.items() <= pod["metadata"]["labels"].items() for each in selectors)
+    assert objects["StatefulSet"]["spec"]["serviceName"] == objects["Service"]["metadata"]["name"]
 
 
 def test_the_worker_is_live_at_once_and_ready_after_the_trainers_job(build, one_stream, players):
