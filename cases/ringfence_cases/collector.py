@@ -27,6 +27,7 @@ from ringfence_core.kafka import Consumer, KafkaError, connect
 from ringfence_core.kafka.assignment import Assignment
 from ringfence_core.kafka.reading import POLL_SECONDS, read_to_end
 from ringfence_core.scoring import StreamScorer
+from ringfence_core.segments import segments_of
 from ringfence_core.settings import Settings
 from ringfence_core.sources import arrival_times
 from ringfence_core.verdicts.erasures import Erased
@@ -129,7 +130,7 @@ class Collector:
         if not self._scorer or self._scorer.model is not model:
             self._scorer = StreamScorer(model)
         erased, erasure = self._evidence.erasures()
-        sums = _Sums(self._scorer, self._stored, erased)
+        sums = _Sums(self._scorer, self._stored, erased, self._settings.segment_fields)
         limit = SQLITE_WRITE_ENTITIES if self._database.has_one_writer else math.inf
         for records in chunks:
             self._expected |= records.next_offsets()
@@ -150,7 +151,14 @@ class Collector:
 class _Sums:
     """What has been read since the last write. The offsets are never kept without their sums."""
 
-    def __init__(self, scorer: StreamScorer, starts: dict[int, Position], erased: Erased) -> None:
+    def __init__(
+        self,
+        scorer: StreamScorer,
+        starts: dict[int, Position],
+        erased: Erased,
+        segment_by: list[str],
+    ) -> None:
+        self._segment_by = segment_by
         self._scorer, self._erased, layout = scorer, erased, scorer.model.layout
         self._latest = {partition: start.arrival for partition, start in starts.items()}
         self.ends: dict[int, Position] = {}
@@ -169,7 +177,9 @@ class _Sums:
             kept &= ~np.array(list(map(self._erased.covers, entities, arrived.tolist())), bool)
         rows, names = batch.features[kept], list(compress(entities, kept))
         times, scores = times[kept], scored.scores.score[kept]
-        self.profiles.add(Profiles.of(scored.model.layout, rows, names, times, scores))
+        sources = list(compress(batch.records, kept))
+        segments = segments_of(records, sources, self._segment_by) if self._segment_by else None
+        self.profiles.add(Profiles.of(scored.model.layout, rows, names, times, scores, segments))
         self.days.add(Days.of(rows, names, times, scores))
         for partition, offset in records.next_offsets().items():
             self.ends[partition] = Position(offset, int(self._latest[partition]))

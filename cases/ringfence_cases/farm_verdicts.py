@@ -11,7 +11,7 @@ from ringfence_schemas.messages import Verdict
 
 
 def on_members(
-    like: Verdict,
+    template: Verdict,
     farm_id: str,
     members: Sequence[str],
     left_out: Collection[str],
@@ -24,11 +24,11 @@ def on_members(
     """
 
     def is_open(verdict: Verdict | None) -> bool:
-        if not verdict or (verdict.label == "normal" and verdict.time < cleared_since):
+        if not verdict or verdict.has_expired(cleared_since):
             return True
-        return bool(verdict.farm) and verdict.label != like.label
+        return bool(verdict.farm) and verdict.label != template.label
 
-    if like.label == "undecided":
+    if template.label == "undecided":
         covered = [entity for entity, earlier in standing.items() if earlier.farm == farm_id]
     else:
         covered = [each for each in members if is_open(standing.get(each))]
@@ -36,7 +36,7 @@ def on_members(
     if strangers := excepted - {*members, *covered}:
         raise RingfenceError(f"{min(strangers)!r} is not a member of {farm_id}")
     return [
-        replace(like, entity=entity, farm=farm_id)
+        replace(template, entity=entity, farm=farm_id)
         for entity in covered
         if entity not in excepted and len(entity) <= MAX_TEXT_LENGTH
     ]

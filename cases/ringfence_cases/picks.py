@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,10 @@ def picks(
         "U": _unexamined(signals, waiting, rng),
     }
     picked: set[int] = set()
-    for turn, _ in zip(cycle(LATER_TURNS if has_learned else FIRST_TURNS), range(waiting.sum())):
+    # The turns go on from the last verdict, or an analyst who takes one pick at a time would only
+    # ever get the first turn.
+    turns, first = cycle(LATER_TURNS if has_learned else FIRST_TURNS), int((~waiting).sum()) % 20
+    for turn in islice(turns, first, first + int(waiting.sum())):
         fresh = (pick for lane in (turn, "R") for pick in lanes[lane] if pick.number not in picked)
         pick = next(fresh)
         picked.add(pick.number)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ringfence_cases.moments import Moments
 from ringfence_core.clock import DAY_MS
@@ -31,6 +32,8 @@ class Profiles:
     entities: list[Identifier]
     events: Integers
     last_times: Integers
+    segments: NDArray[np.object_]
+    """The segment of each entity's last event, or None."""
     overall: Moments
     recent: Moments
 
@@ -42,9 +45,11 @@ class Profiles:
         entities: Sequence[Identifier],
         times: Integers,
         scores: Vector,
+        segments: Sequence[str | None] | None = None,
     ) -> "Profiles":
         values = Moments.of_values(np.column_stack([rows, scores.astype(np.float32)]))
-        return cls(layout, list(entities), np.ones_like(times), times, values, values).pooled()
+        own = np.full(len(rows), None) if segments is None else np.array(segments, object)
+        return cls(layout, list(entities), np.ones_like(times), times, own, values, values).pooled()
 
     @classmethod
     def empty(cls, layout: Layout) -> "Profiles":
@@ -59,6 +64,7 @@ class Profiles:
             [entity for part in parts for entity in part.entities],
             np.concatenate([part.events for part in parts]),
             np.concatenate([part.last_times for part in parts]),
+            np.concatenate([part.segments for part in parts]),
             Moments.stack([part.overall for part in parts]),
             Moments.stack([part.recent for part in parts]),
         )
@@ -78,8 +84,8 @@ class Profiles:
 
     def take(self, rows: Sequence[int]) -> "Profiles":
         entities = [self.entities[row] for row in rows]
-        numbers = self.events[rows], self.last_times[rows]
-        return Profiles(self.layout, entities, *numbers, self.overall[rows], self.recent[rows])
+        facts = self.events[rows], self.last_times[rows], self.segments[rows]
+        return Profiles(self.layout, entities, *facts, self.overall[rows], self.recent[rows])
 
     def in_layout(self, layout: Layout) -> "Profiles":
         """Keep what is known of the features that are also in another layout."""
@@ -102,7 +108,9 @@ class Profiles:
             return Moments(weight, mean, variance)
 
         moments = rearranged(self.overall), rearranged(self.recent)
-        return Profiles(layout, self.entities, self.events, self.last_times, *moments)
+        return Profiles(
+            layout, self.entities, self.events, self.last_times, self.segments, *moments
+        )
 
     def pooled(self) -> Self:
         """Add up the rows of each entity. Their order does not matter."""
@@ -111,11 +119,14 @@ class Profiles:
         last_times = np.full(len(numbers), np.iinfo(np.int64).min)
         np.maximum.at(last_times, owners, self.last_times)
         ages = last_times[owners] - self.last_times
+        segments = np.full(len(numbers), None)
+        segments[owners[ages == 0]] = self.segments[ages == 0]
         return type(self)(
             self.layout,
             list(numbers),
             np.bincount(owners, self.events).astype(np.int64),
             last_times,
+            segments,
             self.overall.pooled(owners, 0.5 ** (ages / HALF_LIFE_MS)),
             self.recent.pooled(owners, 0.5 ** (ages / RECENT_HALF_LIFE_MS)),
         )

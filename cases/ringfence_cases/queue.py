@@ -119,7 +119,7 @@ class Queue:
             ):
                 labels[number] = LABELS[verdict.label]
                 teaches[number] = (taught := taught + 1) <= MAX_TEACHING
-                waiting[number] = verdict.label == "normal" and verdict.time < cleared_since
+                waiting[number] = verdict.has_expired(cleared_since)
         judged = copy(self)
         judged._verdicts, judged._waiting = labels, waiting
         judged._learn(teaches)
@@ -248,6 +248,7 @@ class Queue:
                 signals.farm_ids[farm] if (farm := signals.farm_of[number]) >= 0 else None,
                 int(profiles.events[number]),
                 int(profiles.last_times[number]),
+                profiles.segments[number],
                 chance,
             )
             for (number, chance), (kind, reason) in zip(chosen, reasons, strict=True)

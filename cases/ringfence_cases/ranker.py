@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 from ringfence_cases.case_changes import case_changes
 from ringfence_cases.current_model import CurrentModel
@@ -24,6 +25,9 @@ from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.messages import Case, Farm, Verdict
 from ringfence_schemas.records import Outgoing
 
+# So many new farms lead the console's queue. More put lone cheaters further down.
+NEW_FARMS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Build:
@@ -43,6 +47,8 @@ class Ranking:
     verdicts: dict[str, Verdict]
     queue: Queue
     head: list[Case]
+    new_farms: list[Case]
+    """The leaders of the riskiest farms in which nobody has a verdict."""
     farms: dict[str, Farm]
 
 
@@ -99,7 +105,11 @@ class Ranker:
             queue = queue.with_verdicts(verdicts, self._settings.cleared_since)
             head, farms = queue.cases(HEAD_CASES), {farm.id: farm for farm in queue.farms()}
             last_verdict = max(logged, default=last_verdict)
-            self.ranking = Ranking(build, last_verdict, erasure, verdicts, queue, head, farms)
+            new = (f.entities[0] for f in farms.values() if f.undecided == len(f.entities) > 0)
+            leaders = queue.explain(islice(new, NEW_FARMS))
+            self.ranking = Ranking(
+                build, last_verdict, erasure, verdicts, queue, head, leaders, farms
+            )
         if self.ranking and self._may_write() and self._written is not self.ranking:
             self._write(self.ranking)
 

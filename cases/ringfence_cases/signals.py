@@ -62,8 +62,8 @@ class Signals:
 
     def _faded(self, scores: Vector, last_times: Integers) -> Vector:
         """The p-value of a silent entity or farm doubles with each half-life."""
-        # A few false dates must not make everybody else look silent.
-        silences = (np.quantile(self.profiles.last_times, 0.99) - last_times).clip(min=0)
+        # Silence counts from the median, as most accounts of a long history have left.
+        silences = (np.median(self.profiles.last_times) - last_times).clip(min=0)
         return np.asarray((scores - np.log10(2) * silences / HALF_LIFE_MS).clip(min=scores / 100))
 
     def _learner_inputs(self, unusual: Vector, changed: Vector) -> Matrix:

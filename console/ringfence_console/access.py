@@ -11,7 +11,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ringfence_cases.database.claims import Claim
 from ringfence_cases.database.credentials import Credential
-from ringfence_console.context import ThisConsole
+from ringfence_console.context import Console, ThisConsole
 from ringfence_core.settings import Role
 
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -27,18 +27,25 @@ class RateLimit:
     def __init__(self) -> None:
         self._lock, self._window, self._counts = threading.Lock(), 0.0, Counter[str]()
 
-    def count(self, sender: str, limit: int) -> None:
+    def count(self, sender: str, limit: int, requests: int = 1) -> None:
         with self._lock:
             if time.monotonic() > self._window + WINDOW_SECONDS:
                 self._window, self._counts = time.monotonic(), Counter()
-            self._counts[sender] += 1
+            self._counts[sender] += requests
             if self._counts[sender] > limit:
                 cause = f"over {limit:,} requests in {WINDOW_SECONDS} seconds"
                 raise HTTPException(429, cause, {"Retry-After": str(WINDOW_SECONDS)})
 
 
-def count_stranger(request: Request) -> None:
-    request.app.state.rate.count(request.client.host if request.client else "", STRANGERS_REQUESTS)
+def count_stranger(request: Request, requests: int = 1) -> None:
+    address = request.client.host if request.client else ""
+    request.app.state.rate.count(address, STRANGERS_REQUESTS, requests)
+
+
+def slow_guessing(request: Request, console: Console) -> None:
+    """If the token is short enough to guess, an address past its limit cannot use even that."""
+    if console.keys.is_guessable:
+        count_stranger(request, requests=0)
 
 
 def cookie_name(request: Request) -> str:
@@ -53,6 +60,7 @@ def identify(
 ) -> Credential:
     user = None
     if bearer:
+        slow_guessing(request, console)
         user = console.keys.by_token(bearer.credentials)
     # A link with a token always signs in afresh, which takes the token out of the address bar.
     elif (

@@ -41,7 +41,9 @@ class Body(BaseModel):
 
 class OnEntities(Body):
     label: Decision
-    entities: list[Text] = Field(min_length=1, max_length=MAX_ENTITIES)
+    entities: list[Annotated[Text, Field(min_length=1)]] = Field(
+        min_length=1, max_length=MAX_ENTITIES
+    )
     note: Text | None = None
     listed: bool = False
     """Set this for a ban list, which may name entities that were never seen."""
@@ -49,7 +51,7 @@ class OnEntities(Body):
 
 class OnFarm(Body):
     label: Decision
-    fingerprint: str
+    fingerprint: str = ""
     """The farm's `fingerprint`. If its members have changed since, the answer is 409."""
     left_out: list[Text] = Field([], max_length=MAX_ENTITIES)
     note: Text | None = None
@@ -96,17 +98,17 @@ def account(console: ThisConsole, entity: Entity) -> Response:
     return _json(dossiers.account(console.database, console.worklist.view(), entity))
 
 
-@router.delete("/account", status_code=204)
-def erase_account(console: ThisConsole, user: Admin, entity: Entity) -> None:
+@router.delete("/account")
+def erase_account(console: ThisConsole, user: Admin, entity: Entity) -> dict[str, bool]:
     """Erase an entity from the database and from the store's verdicts."""
-    forget(entity, console.verdict_store, console.database, user.name)
+    return {"was_known": forget(entity, console.verdict_store, console.database, user.name)}
 
 
 @router.post("/verdicts", responses=returns(Action))
 def give_verdict(console: ThisConsole, user: Analyst, body: OnEntities) -> Response:
     """Give entities a verdict. Once this has answered, the verdict is saved."""
-    like = Verdict(body.label, author=user.name, note=body.note, listed=body.listed)
-    return _json(console.decisions().on_entities(like, body.entities))
+    template = Verdict(body.label, author=user.name, note=body.note, listed=body.listed)
+    return _json(console.decisions().on_entities(template, body.entities))
 
 
 @router.get("/farms", responses=returns(list[dossiers.FarmSummary]))
@@ -124,11 +126,11 @@ def farm(console: ThisConsole, farm_id: str) -> Response:
 @router.post("/farms/{farm_id}/verdicts", responses=returns(Action))
 def give_farm_verdict(console: ThisConsole, user: Analyst, farm_id: str, body: OnFarm) -> Response:
     """Give a farm's members a verdict. Those that were judged on their own keep theirs."""
-    like, decisions = Verdict(body.label, author=user.name, note=body.note), console.decisions()
+    template, decisions = Verdict(body.label, author=user.name, note=body.note), console.decisions()
     if body.dry_run:
-        count = len(decisions.for_farm(like, farm_id, body.left_out))
+        count = len(decisions.for_farm(template, farm_id, body.left_out))
         return _json(Action(user.name, body.label, farm_id, count))
-    return _json(decisions.on_farm(like, farm_id, body.left_out, body.fingerprint))
+    return _json(decisions.on_farm(template, farm_id, body.left_out, body.fingerprint))
 
 
 @router.get("/actions", responses=returns(list[Action]))

@@ -59,8 +59,8 @@ def _answer(request: Request, error: Exception) -> Response:
     if isinstance(error, NotSignedInError) and not is_api:
         try:
             return sign_in.challenge(request, request.app.state.console)
-        except DatabaseError as outage:
-            error = outage
+        except (DatabaseError, HTTPException) as refusal:
+            error = refusal
     status, cause = _described(error)
     answer = (
         JSONResponse({"detail": cause}, status)

@@ -13,6 +13,8 @@ from ringfence_core.settings import Role, Settings
 
 # A longer session asks people to sign in less often, and heeds a lost role later.
 SESSION_MS = 12 * HOUR_MS
+# A shorter token could be guessed.
+MIN_TOKEN_LENGTH = 16
 OWNER = "admin"
 """The name of whoever holds the console's own token."""
 
@@ -28,6 +30,7 @@ class Keys:
         )
         """The console's token, if there is no other way in."""
         self._own = self._configured or self.made_up
+        self.is_guessable = 0 < len(self._configured) < MIN_TOKEN_LENGTH
 
     @property
     def has_own_token(self) -> bool:
@@ -84,8 +87,8 @@ class Keys:
             actions.record(connection, Action(author, "revoke token", token.name))
 
     def _session_digest(self, cookie: str) -> bytes:
-        """Changing `CONSOLE_TOKEN` ends all sessions."""
-        return _digest(f"session {self._configured} {cookie}")
+        """Sessions end with the token, so a made-up one's end when the console stops."""
+        return _digest(f"session {self._own} {cookie}")
 
 
 def _digest(secret: str) -> bytes:

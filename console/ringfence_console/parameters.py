@@ -23,11 +23,14 @@ class QueueQuery:
         kind: Annotated[
             CaseKind | Literal[""], Query(description="Only this kind of reason.")
         ] = "",
+        segment: Annotated[str, Query(description="Only this segment.")] = "",
         hours: Annotated[int, Query(ge=0, le=10**6, description="Only if active so recently.")] = 0,
         farm: Annotated[str, Query(description="List this farm's members one by one.")] = "",
     ) -> None:
-        self.given = {"kind": kind, "hours": hours, "farm": farm}
-        self.filters = Filters(kind or None, hours and now_ms() - hours * HOUR_MS, farm or None)
+        self.given = {"kind": kind, "segment": segment, "hours": hours, "farm": farm}
+        self.filters = Filters(
+            kind or None, segment or None, hours and now_ms() - hours * HOUR_MS, farm or None
+        )
 
 
 Filtered = Annotated[QueueQuery, Depends()]

@@ -16,6 +16,7 @@ from ringfence_cases.metrics import ServiceMetrics
 from ringfence_console.app import create_app
 from ringfence_console.context import Console
 from ringfence_console.guard import LOOPBACK, Guard
+from ringfence_console.keys import MIN_TOKEN_LENGTH
 from ringfence_console.slack import Digest
 from ringfence_console.webhooks import Webhooks
 from ringfence_core.background import JOIN_SECONDS, Repeating
@@ -30,8 +31,6 @@ log = structlog.get_logger()
 SWITCH_SECONDS = 0.0002
 # Slack's digest is checked for this often.
 DIGEST_SECONDS = 2
-# Beyond loopback, a shorter token could be guessed.
-MIN_TOKEN_LENGTH = 16
 MAX_CONNECTIONS = 1000
 
 

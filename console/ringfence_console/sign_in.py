@@ -13,14 +13,14 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse, Response
 from joserfc.errors import JoseError
 
-from ringfence_console.access import ROLES, Viewer, cookie_name, count_stranger
+from ringfence_console.access import ROLES, Viewer, cookie_name, count_stranger, slow_guessing
 from ringfence_console.context import Console, ThisConsole
 from ringfence_console.keys import OWNER, SESSION_MS
 from ringfence_console.rendering import page, redirect
 from ringfence_core.settings import Role, Settings
 
 log = structlog.get_logger()
-router = APIRouter(dependencies=[Depends(count_stranger)])
+router = APIRouter()
 
 CALLBACK = "/sign-in/callback"
 MAX_NAME_LENGTH = 200
@@ -54,7 +54,7 @@ def with_token(
     return _with_token(request, console, token.strip(), then)
 
 
-@router.get("/sign-in")
+@router.get("/sign-in", dependencies=[Depends(count_stranger)])
 async def to_provider(request: Request, console: ThisConsole, then: str = "/") -> Response:
     if not console.settings.oidc_issuer:
         return redirect("/")
@@ -69,7 +69,7 @@ async def to_provider(request: Request, console: ThisConsole, then: str = "/") -
     return answer
 
 
-@router.get(CALLBACK)
+@router.get(CALLBACK, dependencies=[Depends(count_stranger)])
 async def from_provider(request: Request, console: ThisConsole) -> Response:
     settings, client = console.settings, request.app.state.provider
     if not settings.oidc_issuer:
@@ -111,8 +111,11 @@ def role_of(claims: Mapping[str, Any], settings: Settings) -> Role | None:
 
 
 def _with_token(request: Request, console: Console, token: str | None, then: str) -> Response:
+    slow_guessing(request, console)
     if token and console.keys.is_own_token(token):
         return _signed_in(request, console, OWNER, "admin", then)
+    if request.url.path == "/sign-in":
+        count_stranger(request)
     return page(request, "sign_in", status=401, then=then, is_wrong=token is not None)
 
 

@@ -176,6 +176,8 @@ class Settings(BaseSettings):
 
     database_url: SecretStr = Field("sqlite:///ringfence.db")  # type: ignore[assignment]
     """The database of evidence and cases: a SQLite file, or postgresql://USER:PASSWORD@HOST/NAME."""
+    segment_by: str | None = None
+    """The fields that name an event's segment, such as `server,class`, for the console's filter."""
     case_rate: float = Field(0.01, gt=0, lt=1)
     """The bar for a case: this share of equally active, undecided entities is over it."""
     cleared_for: Duration = Field("30d")  # type: ignore[assignment]
@@ -237,6 +239,10 @@ class Settings(BaseSettings):
     def topics(self) -> list[str]:
         """The topics that a worker uses."""
         return [topic for name, topic in self._topics if name != "cases_topic"]
+
+    @property
+    def segment_fields(self) -> list[str]:
+        return [name.strip() for name in (self.segment_by or "").split(",") if name.strip()]
 
     @property
     def cases_group(self) -> str:

@@ -15,7 +15,7 @@ from ringfence_trainer import PRESETS
 KAFKA = ["bootstrap_servers", "kafka_client"]
 MODEL = ["store", "device", "alert_rate"]
 CASES = [*KAFKA, "input_topic", "store", "database_url"]
-CONSOLE = ("console_", "oidc_", "webhook_", "slack_")
+CONSOLE = ("console_", "oidc_", "webhook_", "slack_", "segment_by")
 FILE_KINDS = "a recording, CSV, Parquet, JSON Lines or .npy"
 
 AddCommand = Callable[[str, str, Sequence[str]], ArgumentParser]

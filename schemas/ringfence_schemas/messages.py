@@ -141,6 +141,8 @@ class Verdict(Struct, omit_defaults=True):
     """The farm, if this is one member's part of a verdict on a farm."""
     chance: Annotated[float, Meta(gt=0, le=1)] | None = None
     """If the entity was an exploring pick, the probability with which it was drawn."""
+    restored_from: Timestamp | None = None
+    """If an undo brought this verdict back, the time at which it was first given."""
     listed: bool = False
     """Whether it came in a ban list, so that nobody examined the entity here."""
     replay: bool = False
@@ -159,6 +161,13 @@ class Verdict(Struct, omit_defaults=True):
     @property
     def time(self) -> int:
         return self.ts or 0
+
+    @property
+    def first_time(self) -> int:
+        return self.restored_from or self.time
+
+    def has_expired(self, cleared_since: int) -> bool:
+        return self.label == "normal" and not self.period and self.first_time < cleared_since
 
     @property
     def identity(self) -> str:
@@ -187,6 +196,7 @@ class Case(Struct, gc=False):
     farm: str | None
     events: int
     last_ts: int
+    segment: str | None = None
     chance: float | None = None
     """For an exploring pick, the probability with which it was drawn."""
 

@@ -85,11 +85,11 @@ def test_a_verdict_on_a_stranger_is_refused_unless_it_is_in_a_ban_list(live, tmp
 
 def test_an_exploring_pick_says_so_and_its_verdict_keeps_the_chance(live):
     live.run("label", "anomalous", "cheat")
-    cases = listed(live, "cases", "--top", 4)
-    assert ["Exploring" in case["reason"] for case in cases] == [False, False, False, True]
+    cases = listed(live, "cases", "--top", 3)
+    assert ["Exploring" in case["reason"] for case in cases] == [False, False, True]
     live.run("label", "normal", *(case["entity"] for case in cases))
     chances = {each["entity"]: each.get("chance") for each in listed(live, "verdicts")}
-    assert [chances[case["entity"]] for case in cases] == [None, None, None, cases[3]["chance"]]
+    assert [chances[case["entity"]] for case in cases] == [None, None, cases[2]["chance"]]
 
 
 def test_a_cleared_entity_comes_back_when_it_changes_or_its_time_is_up(live, rng):

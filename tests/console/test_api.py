@@ -1,10 +1,12 @@
 """An analyst's day through the API, also while something is away."""
 
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from jsonschema import validate
 
@@ -172,3 +174,58 @@ def test_without_its_database_it_says_so_and_saves_nothing(
                 postgres.start()
             waiting = site.queued()
             assert "p1" in waiting and "cheat" not in waiting
+
+
+def test_the_queue_can_be_filtered_by_the_segment_of_an_accounts_last_event(
+    on_each_database, detector, rng, bots
+):
+    stream = on_each_database
+    fill(stream, detector, rng)
+    for name, server in (("a", "eu"), ("b", "eu"), ("b", "us\0")):
+        event = {
+            "entity": name,
+            "features": np.nan_to_num(bots[0]).tolist(),
+            "server": server,
+            "level": 3,
+        }
+        stream.publish([json.dumps(event).encode()], [name.encode()])
+    with Site(stream, segment_by="server, level").ranked(634) as site:
+        assert site.queued(segment="eu, 3") == ["a"]
+        assert '<option value="us\\x00, 3">' in site.admin.get("/").text
+        assert site.queued(segment="us\\x00, 3") == ["b"]
+
+
+def test_a_farm_is_undone_whole_after_an_undo_and_stays_with_one_analyst(one_stream, detector, rng):
+    fill(one_stream, detector, rng)
+    with Site(one_stream).ranked() as site:
+        other = site.with_role("analyst")
+        site.decide("anomalous", "cheat", note="sure")
+        mistake = other.post("/api/verdicts", json={"label": "normal", "entities": ["cheat"]})
+        other.post(f"/api/actions/{mistake.json()['id']}/undo")
+        restored = site.get("/api/account", entity="cheat")["standing"]
+        assert (restored["author"], restored["note"]) == ("admin", "sure")
+
+        until(lambda: site.get("/api/account", entity="farm0")["case"]["risk"] < 0.5)
+        farm_id = site.post("/api/cases/next")["farm"]
+        site.admin.get("/account", params={"entity": "farm3"})
+        assert farm_id and other.post("/api/cases/next").json()["farm"] is None
+        assert other.post(f"/api/cases/next?farm={farm_id}").json() is None
+
+        seen = site.get(path := f"/api/farms/{farm_id}")["fingerprint"]
+        bulk = site.post(f"{path}/verdicts", label="anomalous", fingerprint=seen)
+        site.post(f"/api/actions/{site.decide('normal', 'farm3')['id']}/undo")
+        assert site.post(f"/api/actions/{bulk['id']}/undo")["count"] == 30
+
+
+def test_a_verdict_on_a_farm_never_overrules_one_that_comes_at_the_same_time(site):
+    (farm,), clearing = site.get("/api/farms"), site.with_role("analyst", "clearing")
+    path = f"/api/farms/{farm['id']}"
+    ban = {"label": "anomalous", "fingerprint": site.get(path)["fingerprint"]}
+    with ThreadPoolExecutor(1) as thread:
+        for member in FARM[:5]:
+            banning = thread.submit(site.admin.post, f"{path}/verdicts", json=ban)
+            clearing.post("/api/verdicts", json={"label": "normal", "entities": [member]})
+            answer = banning.result()
+            assert site.get("/api/account", entity=member)["standing"]["label"] == "normal"
+            if answer.status_code != 409:
+                site.post(f"/api/actions/{answer.json()['id']}/undo")

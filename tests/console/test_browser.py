@@ -79,10 +79,11 @@ def test_the_list_takes_verdicts_only_on_the_row_in_focus(site, page):
     page.goto(f"{site.url}/?token={TOKEN}&kind=unusual")
     actions = len(site.get("/api/actions"))
     page.keyboard.type("cjjj")
-    third = page.locator(".cases .subject a").nth(2).inner_text()
+    third, fourth = page.locator(".cases .subject a").all_inner_texts()[2:4]
     go(page, "c")
     expect(page.get_by_role("status")).to_contain_text(f"Cleared {third}")
     assert len(site.get("/api/actions")) == actions + 1
+    assert page.locator(".cases a:focus").all_inner_texts() in ([fourth], [])
     go(page, "u")
 
 

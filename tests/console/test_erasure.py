@@ -10,7 +10,7 @@ from ringfence_core.sample import entity_hashes
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.store import VerdictStore
 from tests.cases.support import listed, play
-from tests.console.support import Site, fill
+from tests.console.support import MARKUP, Site, fill
 from tests.harness import until
 
 
@@ -34,7 +34,7 @@ def test_an_erased_entity_stays_gone_until_it_plays_again(on_each_database, dete
         site.decide("normal", "cheat", note="cheat appealed")
         until(lambda: len(VerdictStore(stream.settings.store).read()) == 4)
         assert {"alerts", "profiles", "verdicts"} < set(traces(stream, "cheat"))
-        assert site.admin.delete("/api/account", params={"entity": "cheat"}).status_code == 204
+        assert site.admin.delete("/api/account", params={"entity": "cheat"}).json()["was_known"]
         assert stream.run("forget", "farm17").code == 0
         assert site.admin.get("/api/account", params={"entity": "cheat"}).status_code == 404
         site.decide("normal", "p2")
@@ -54,3 +54,12 @@ def test_an_erased_entity_stays_gone_until_it_plays_again(on_each_database, dete
         play(stream, ["cheat"], players[:1])
         account = site.ranked(631).get("/api/account", entity="cheat")
         assert (account["case"]["events"], account["alerts"], account["verdicts"]) == (1, [], [])
+
+
+def test_a_lagging_worker_does_not_bring_an_erased_entity_back(one_stream, detector, rng):
+    count = fill(one_stream, detector, rng)
+    assert "check the id" in one_stream.run("forget", "cheat").out
+    one_stream.work(count)
+    with Site(one_stream).ranked(631) as site:
+        until(lambda: site.get("/api/account", entity=MARKUP)["alerts"])
+        assert site.get("/api/search", q="cheat")["entity"] is None

@@ -18,6 +18,7 @@ class Action(Struct, omit_defaults=True):
     count: int = 0
     """How many verdicts it holds."""
     undoes: int | None = None
+    is_on_period: bool = False
     id: int = 0
     ts: int = 0
     entity: str | None = None

@@ -31,7 +31,7 @@ def add_alerts(connection: sa.Connection, published: Sequence[tuple[Alert, int]]
             "message": msgspec.msgpack.encode(alert),
         }
         for alert, time in published
-        if not alert.replay and not gone.covers(alert.entity, time)
+        if not alert.replay and not gone.covers(alert.entity, min(time, alert.ts))
     ]
     add(connection, alerts, rows)
 

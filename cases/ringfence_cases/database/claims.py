@@ -1,6 +1,5 @@
 """Which analyst has which case, so that no two are handed the same one."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -17,34 +16,58 @@ CLAIM_MS = 15 * 60_000
 class Claim(NamedTuple):
     holder: bytes
     name: str
-    skipped: bool = False
+    item: bytes = b""
+    """The key of the account or farm that the analyst has open."""
 
 
 def standing_claims(connection: sa.Connection) -> dict[bytes, Claim]:
     rows = connection.execute(sa.select(claims).where(claims.c.until > now_ms()))
-    return {row.key: Claim(row.holder, row.name.decode(), row.skipped) for row in rows}
+    return {row.key: Claim(row.holder, row.name.decode(), row.item) for row in rows}
 
 
-def claim_first(connection: sa.Connection, subjects: Iterable[str], claim: Claim) -> str | None:
-    """Claim the first subject that is free, in place of the holder's last one."""
-    lock(connection, claims)
-    taken = standing_claims(connection)
-    for subject in subjects:
-        other = taken.get(key_of(subject))
-        # A skipped case is free for everybody else.
-        if not other or (other.holder == claim.holder) != other.skipped:
-            connection.execute(
-                claims.delete().where(claims.c.holder == claim.holder, ~claims.c.skipped)
-            )
-            own = {
-                "key": key_of(subject),
-                "until": now_ms() + CLAIM_MS,
-                "name": claim.name.encode(),
-            }
-            put(connection, claims, [claim._asdict() | own])
-            return subject
-    return None
+class Claims:
+    """One analyst's claim, within a transaction. A claim on a member holds its whole farm."""
 
+    def __init__(self, connection: sa.Connection, own: Claim, *, locks: bool = True) -> None:
+        if locks:
+            lock(connection, claims)
+        self._connection, self._own, self._taken = connection, own, standing_claims(connection)
 
-def skip(connection: sa.Connection, holder: bytes) -> None:
-    connection.execute(claims.update().where(claims.c.holder == holder).values(skipped=True))
+    def is_on(self, name: str) -> bool:
+        return self._own._replace(item=key_of(name)) in self._taken.values()
+
+    def take(self, name: str, farm: str | None) -> str | None:
+        """Claim a case in place of the last one, or return the name of whoever has it."""
+        key = key_of(farm or name)
+        if (other := self._taken.get(key)) and other.holder != self._own.holder:
+            return other.name
+        self._release()
+        self._put(key, key_of(name))
+        return None
+
+    def skip(self) -> None:
+        """Give the open case up, and remember not to hand it to this analyst again."""
+        for claim in list(self._taken.values()):
+            if claim.holder == self._own.holder and claim.item:
+                self._put(self._skip_key(claim.item), b"")
+        self._release()
+
+    def has_skipped(self, name: str) -> bool:
+        return self._skip_key(key_of(name)) in self._taken
+
+    def _skip_key(self, item: bytes) -> bytes:
+        return self._own.holder + item
+
+    def _release(self) -> None:
+        is_mine = claims.c.holder == self._own.holder, claims.c.item != b""
+        self._connection.execute(claims.delete().where(*is_mine))
+
+    def _put(self, key: bytes, item: bytes) -> None:
+        self._taken[key] = self._own._replace(item=item)
+        row = {
+            "key": key,
+            "holder": self._own.holder,
+            "name": self._own.name.encode(),
+            "item": item,
+        }
+        put(self._connection, claims, [row | {"until": now_ms() + CLAIM_MS}])

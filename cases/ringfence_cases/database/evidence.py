@@ -151,9 +151,10 @@ def _encoded(profiles: Profiles, layout_key: bytes) -> list[dict[str, Any]]:
             "events": events,
             "last_ts": last_time,
             "written": now,
+            "segment": segment and segment.encode(),
             "moments": own.tobytes(),
         }
-        for entity, events, last_time, own in zip(*columns, strict=True)
+        for entity, events, last_time, own, segment in zip(*columns, profiles.segments, strict=True)
     ]
 
 
@@ -162,10 +163,11 @@ def _decoded(
 ) -> Iterator[Profiles]:
     for layout_key, same in groupby(sorted(rows, key=lambda row: row.layout), lambda r: r.layout):
         layout = stored_layout(connection, layout_key)
-        _, entities, _, events, last_times, _, blobs = zip(*same, strict=True)
+        _, entities, _, events, last_times, _, segments, blobs = zip(*same, strict=True)
         moments = np.frombuffer(b"".join(blobs), "<f4").reshape(len(blobs), 6, -1).swapaxes(0, 1)
         names: list[Identifier] = [entity.decode() for entity in entities]
-        numbers = np.array(events), np.array(last_times)
+        own = np.array([each and each.decode() for each in segments], object)
+        facts = np.array(events), np.array(last_times), own
         yield Profiles(
-            layout, names, *numbers, Moments(*moments[:3]), Moments(*moments[3:])
+            layout, names, *facts, Moments(*moments[:3]), Moments(*moments[3:])
         ).in_layout(wanted)

@@ -47,6 +47,7 @@ profiles = Table(
     _column("events", BigInteger),
     _column("last_ts", BigInteger),
     _column("written", BigInteger),
+    _column("segment", LargeBinary, nullable=True),
     _column("moments", LargeBinary),
 )
 days = Table(
@@ -109,7 +110,8 @@ claims = Table(
     _primary("key", LargeBinary),
     _column("holder", LargeBinary),
     _column("name", LargeBinary),
-    _column("skipped", Boolean),
+    # A row with no item records that its holder skipped a case.
+    _column("item", LargeBinary),
     _column("until", BigInteger),
 )
 

@@ -59,7 +59,7 @@ def log_action(
     # Ids must become visible in order, or a reader could pass over one.
     lock(connection, verdicts)
     keys = [None if each.entity is None else key_of(each.entity) for each in given]
-    action.count = len(given)
+    action.count, action.is_on_period = len(given), bool(given[0].period)
     action_id = actions.record(connection, action, keys[0] if len(keys) == 1 else None)
     earlier = histories(connection, {str(each.entity) for each in given})
     rows, notices, in_force = list[dict[str, Any]](), [], {}
@@ -73,7 +73,7 @@ def log_action(
         flags = {"listed": verdict.listed, "local": local, "in_force": False}
         rows.append(own | labels | flags | {"action": action_id, "message": encode(verdict)})
         in_force[key] = after and key_of(after.identity)
-        if key and notifies and not verdict.replay:
+        if key and notifies and not verdict.replay and (before or after):
             notices.append(_notice(verdict, **labels))
     add(connection, verdicts, rows)
     for chunk in in_chunks([key for key in in_force if key]):
@@ -114,6 +114,12 @@ def last_time(connection: sa.Connection, entities: Iterable[str]) -> int:
     """The time of the latest verdict on any of the entities, or 0."""
     latest, chunks = sa.select(sa.func.max(verdicts.c.ts)), in_chunks(list(map(key_of, entities)))
     return max(connection.scalar(latest.where(verdicts.c.key.in_(each))) or 0 for each in chunks)
+
+
+def counted(connection: sa.Connection, entities: Iterable[str]) -> int:
+    """How many verdicts the entities have had, which tells whether one has come meanwhile."""
+    count, chunks = sa.select(sa.func.count()), in_chunks(list(map(key_of, entities)))
+    return sum(connection.scalar(count.where(verdicts.c.key.in_(each))) or 0 for each in chunks)
 
 
 def standing(history: Sequence[Verdict]) -> Verdict | None:

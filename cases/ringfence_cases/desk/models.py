@@ -70,8 +70,10 @@ class Models:
 
     def _recorded(self, action: Action, change: Callable[[], str | None]) -> Action:
         # The database is tried first, so that an outage cannot leave a change unrecorded.
+        with self._database.reading() as connection:
+            actions.latest(connection, 1)
+        action.detail = change() or action.detail
         with self._database.writing() as connection:
-            action.detail = change() or action.detail
             return actions.latest(connection, 1, actions.record(connection, action))[0]
 
     def _version(self, version: str, state: str) -> Version:

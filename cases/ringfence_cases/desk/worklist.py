@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from ringfence_cases.database import claims, verdict_log
 from ringfence_cases.database.board import HEAD_CASES, note_draws
-from ringfence_cases.database.claims import Claim
+from ringfence_cases.database.claims import Claim, Claims
 from ringfence_cases.database.connection import Database
 from ringfence_cases.database.erasures import erased_since
 from ringfence_cases.ranker import Ranker, Ranking
@@ -28,20 +28,22 @@ class Item(Case, kw_only=True):
     claimed_by: str | None = None
 
     @property
-    def subject(self) -> str:
+    def name(self) -> str:
         return self.farm if self.members and self.farm else str(self.entity)
 
 
 @dataclass(frozen=True)
 class Filters:
     kind: CaseKind | None = None
+    segment: str | None = None
     since: int = 0
     """The earliest time of an entity's last event."""
     farm: str | None = None
     """List this farm's members one by one."""
 
     def admits(self, case: Case) -> bool:
-        return self.kind in (None, case.kind) and case.last_ts >= self.since
+        is_wanted = self.kind in (None, case.kind) and self.segment in (None, case.segment)
+        return is_wanted and case.last_ts >= self.since
 
 
 class View:
@@ -81,7 +83,8 @@ class View:
                 yield from (Item(**asdict(case)) for case in some if filters.admits(case))
             return
         listed: set[str] = set()
-        for case in self.ranking.head:
+        # One look can settle a whole farm, however unlike the confirmed cases it is.
+        for case in (*self.ranking.new_farms, *self.ranking.head):
             if not (filters.admits(case) and self.is_waiting(str(case.entity))):
                 continue
             # An exploring pick was drawn alone, and needs a verdict of its own.
@@ -109,35 +112,32 @@ class Worklist:
         with self._database.reading() as connection:
             taken = claims.standing_claims(connection)
         for item in items:
-            claim = taken.get(key_of(item.subject))
-            if claim and claim.holder != holder and not claim.skipped:
+            claim = taken.get(key_of(item.farm or item.entity))
+            if claim and claim.holder != holder:
                 item.claimed_by = claim.name
         note_draws(self._database, items)
         return items
 
     def hand_out(self, filters: Filters, claim: Claim, *, skip: bool = False) -> Item | None:
         """The first case that nobody else has. `skip` passes over the holder's last one."""
-        view, offered = self.view(), list[Item]()
-
-        def subjects() -> Iterator[str]:
-            for item in view.items(filters) if view else ():
-                offered.append(item)
-                yield item.subject
-
+        view = self.view()
         with self._database.writing() as connection:
+            desk = Claims(connection, claim)
             if skip:
-                claims.skip(connection, claim.holder)
-            if claims.claim_first(connection, subjects(), claim) is None:
-                return None
-        note_draws(self._database, offered[-1:])
-        return offered[-1]
+                desk.skip()
+            items = (
+                each
+                for each in (view.items(filters) if view else ())
+                if not desk.has_skipped(each.name)
+            )
+            item = next((each for each in items if not desk.take(each.name, each.farm)), None)
+        note_draws(self._database, [item] if item else [])
+        return item
 
-    def claim(self, subject: str, claim: Claim) -> str | None:
+    def claim(self, name: str, farm: str | None, claim: Claim) -> str | None:
         """Claim a case that the analyst opened. Returns the name of whoever has it instead."""
         with self._database.reading() as connection:
-            other = claims.standing_claims(connection).get(key_of(subject))
-        if not other or (other.skipped and other.holder != claim.holder):
-            with self._database.writing() as connection:
-                claims.claim_first(connection, [subject], claim)
-            return None
-        return None if other.holder == claim.holder else other.name
+            if Claims(connection, claim, locks=False).is_on(name):
+                return None
+        with self._database.writing() as connection:
+            return Claims(connection, claim).take(name, farm)

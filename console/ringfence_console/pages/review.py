@@ -43,6 +43,7 @@ def queue(
         offset=offset,
         next_offset=offset + PAGE_ROWS if len(items) > PAGE_ROWS else None,
         query=query.given,
+        segments=sorted({c.segment for c in ranking.head if c.segment}) if ranking else [],
         entities=len(ranking.queue.profiles) if ranking else 0,
     )
 
@@ -84,11 +85,12 @@ def account(
 ) -> Response:
     found = dossiers.account(console.database, console.worklist.view(), entity, alert)
     is_case = found.is_waiting and may(user, "analyst")
+    farm_id = found.case.farm if found.case else None
     return page(
         request,
         "account",
         account=found,
-        claimed_by=console.worklist.claim(entity, claim_of(user)) if is_case else None,
+        claimed_by=console.worklist.claim(entity, farm_id, claim_of(user)) if is_case else None,
         query=query.given,
         sought=alert,
         threshold=-math.log10(console.settings.alert_rate),
@@ -104,13 +106,14 @@ def verdict(
     entity: Entity = "",
     then: Literal["next", "queue", "stay"] = "next",
     note: Note = "",
+    offset: Offset = 0,
 ) -> Response:
-    like = Verdict(label, author=user.name, note=note.strip() or None)
-    done = console.decisions().on_entities(like, [entity]).id
+    template = Verdict(label, author=user.name, note=note.strip() or None)
+    done = console.decisions().on_entities(template, [entity]).id
     if then == "next":
         return _to_next(console, user, query, done=done)
     path, own = ("/", {}) if then == "queue" else ("/account", {"entity": entity})
-    return redirect(path, **own, **query.given, done=done)
+    return redirect(path, **own, **query.given, offset=offset, done=done)
 
 
 @router.post("/account/forget")
@@ -147,7 +150,7 @@ def farm(
 ) -> Response:
     found = dossiers.farm(console.worklist.view(), farm_id)
     is_case = "undecided" in found.verdicts and may(user, "analyst")
-    claimed_by = console.worklist.claim(farm_id, claim_of(user)) if is_case else None
+    claimed_by = console.worklist.claim(farm_id, farm_id, claim_of(user)) if is_case else None
     return page(request, "farm", farm=found, claimed_by=claimed_by, query=query.given)
 
 
@@ -181,8 +184,8 @@ def farm_verdict(
     fingerprint: Annotated[str, Form()],
     note: Note = "",
 ) -> Response:
-    like = Verdict(label, author=user.name, note=note.strip() or None)
-    done = console.decisions().on_farm(like, farm_id, [*map(unquote, left_out)], fingerprint).id
+    template = Verdict(label, author=user.name, note=note.strip() or None)
+    done = console.decisions().on_farm(template, farm_id, [*map(unquote, left_out)], fingerprint).id
     if label == "undecided":
         return redirect(f"/farms/{farm_id}", **query.given, done=done)
     return _to_next(console, user, query, done=done, skip=bool(left_out))

@@ -43,6 +43,7 @@ document.addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;
   if (isSending) event.preventDefault();
   isSending = true;
+  sessionStorage.nextRow = event.target.closest("[data-row]")?.nextElementSibling?.querySelector("a").href ?? "";
 });
 window.addEventListener("pageshow", () => (isSending = false));
 
@@ -58,6 +59,7 @@ document.addEventListener("DOMContentLoaded", () => {
     const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     root.dataset.theme = localStorage.theme = (root.dataset.theme ?? preferred) === "dark" ? "light" : "dark";
   });
-  // After a verdict in the list, the next row is ready for the next key.
-  if (new URLSearchParams(location.search).has("done")) document.querySelector(".cases a")?.focus();
+  // After a verdict in the list, the row that followed it gets the focus, wherever it now is.
+  [...document.querySelectorAll(".cases .subject a")].find((each) => each.href === sessionStorage.nextRow)?.focus();
+  sessionStorage.nextRow = "";
 });

@@ -48,14 +48,23 @@ class VerdictStore:
     def erased(self) -> Erased:
         return Erased((each.key, each.ts) for each in self.erasures())
 
-    def erase(self, entity: str) -> Erasure:
-        """Record the erasure, and then take the entity's verdicts out of every file."""
-        erasure = Erasure(key_of(entity), entity_hashes([entity]).item(), now_ms())
-        append(self._files, ERASURES, erasure)
-        erased = self.erased()
+    def erase(self, entity: str) -> int:
+        """Record the erasure, and take the entity's verdicts out. Returns how many there were."""
+        append(
+            self._files, ERASURES, Erasure(key_of(entity), entity_hashes([entity]).item(), now_ms())
+        )
+        removed = 0
+        # Storage has no lock, so this write may bring back what another erasure has just removed.
+        while count := self._remove(entity):
+            removed += count
+        return removed
+
+    def _remove(self, entity: str) -> int:
+        erased, removed = self.erased(), 0
         for path in (f"{FOLDER}/{name}" for name in self.names()):
             stored = file.verdicts if (file := read(self._files, path, VerdictFile)) else []
             kept = [each for each in erased.spared(stored) if str(each.entity) != entity]
             if len(kept) < len(stored):
                 self._files.write(path, VerdictFile(kept).encode())
-        return erasure
+                removed += len(stored) - len(kept)
+        return removed

@@ -8,10 +8,12 @@ from ringfence_schemas.text import printable
 
 def run(settings: Settings, entity: str, author: str | None) -> None:
     with Database(settings) as database:
-        forget(entity, VerdictStore(settings.store), database, author or user_name())
-        print(f"{printable(entity)} is erased from the store's verdicts.")
-        if database.exists:
-            print(f"It is erased from {database.name}.")
+        was_known = forget(entity, VerdictStore(settings.store), database, author or user_name())
+        places = f"{database.name} and the store" if database.exists else "the store"
+        if was_known:
+            print(f"{printable(entity)} is erased from {places}.")
         else:
+            print(f"Nothing on {printable(entity)} was found in {places}, so check the id.")
+        if not database.exists:
             print(f"There is no {database.name}. Any database on this store will erase it too.")
     print("Kafka's topics keep its records until their retention ends.")

@@ -42,8 +42,7 @@ def run(
     def state(verdict: Verdict) -> str:
         if verdict.identity not in in_force:
             return "" if verdict.label == "undecided" else "replaced"
-        is_old = verdict.label == "normal" and verdict.time < settings.cleared_since
-        return "expired" if is_old and not verdict.period else "in force"
+        return "expired" if verdict.has_expired(settings.cleared_since) else "in force"
 
     if format == "jsonl":
         write_lines(msgspec.to_builtins(each) | {"state": state(each)} for each in shown)

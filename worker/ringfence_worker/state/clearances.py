@@ -34,7 +34,7 @@ class Clearances:
 
     def _covers(self, alert: Alert, model: Model) -> bool:
         verdict = self._cleared.get(str(alert.entity))
-        if not verdict or verdict.time < self._settings.cleared_since:
+        if not verdict or verdict.has_expired(self._settings.cleared_since):
             return False
         rows = example_rows([alert.features, *verdict.examples], model.layout)
         return resembles(model, rows[0], rows[1:])

@@ -55,7 +55,7 @@ def upgrade() -> None:
         sa.Column("key", sa.LargeBinary(), autoincrement=False, nullable=False),
         sa.Column("holder", sa.LargeBinary(), nullable=False),
         sa.Column("name", sa.LargeBinary(), nullable=False),
-        sa.Column("skipped", sa.Boolean(), nullable=False),
+        sa.Column("item", sa.LargeBinary(), nullable=False),
         sa.Column("until", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
@@ -151,6 +151,7 @@ def upgrade() -> None:
         sa.Column("events", sa.BigInteger(), nullable=False),
         sa.Column("last_ts", sa.BigInteger(), nullable=False),
         sa.Column("written", sa.BigInteger(), nullable=False),
+        sa.Column("segment", sa.LargeBinary(), nullable=True),
         sa.Column("moments", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )
