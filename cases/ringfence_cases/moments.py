@@ -58,5 +58,9 @@ class Moments:
 
     def without(self, part: "Moments") -> "Moments":
         """The moments of what is left when a part is taken out."""
-        rows = np.arange(len(self.mean))
-        return Moments.stack([self, part]).pooled(np.tile(rows, 2), np.repeat([1, -1], len(rows)))
+        weight = self.weight - part.weight
+        with np.errstate(all="ignore"):
+            ratio, gap = part.weight / weight, self.mean.astype(float) - part.mean
+            spread = self.variance - part.variance - np.square(gap) * (1 + ratio)
+            mean, variance = self.mean + ratio * gap, self.variance + ratio * spread
+            return Moments(weight, mean.astype(np.float32), variance.astype(np.float32))

@@ -35,8 +35,8 @@ class Reasons:
         farms = signals.farm_of[confirmed]
         confirmed_in_farm = np.bincount(farms[farms >= 0], minlength=len(signals.farms))
         compared = confirmed[:: 1 + len(confirmed) // MAX_COMPARED]
-        explained = self._model.explain(self._profiles.means[numbers]) if numbers else []
-        for number, deviations in zip(numbers, explained, strict=True):
+        unusual: dict[int, int] = {}
+        for number in numbers:
             farm, others = signals.farm_of[number], compared[compared != number]
             if farm >= 0:
                 reasons.append(("farm", self._farm(farm, confirmed_in_farm[farm])))
@@ -52,7 +52,14 @@ class Reasons:
             elif signals.unusual[number] < STRONG and len(others):
                 reasons.append(("similar", self._like("Like a confirmed case", number, others)))
             else:
-                reasons.append(("unusual", self._unusual(number, deviations)))
+                unusual[len(reasons)] = number
+                reasons.append(("unusual", ""))
+        # The model explains all its rows at once, which is far quicker than one by one.
+        rows = self._profiles.means[list(unusual.values())]
+        for place, deviations in zip(
+            unusual, self._model.explain(rows) if unusual else [], strict=True
+        ):
+            reasons[place] = "unusual", self._unusual(unusual[place], deviations)
         return reasons
 
     def describe(self, values: Mapping[Feature, float]) -> str:

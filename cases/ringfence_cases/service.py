@@ -83,8 +83,8 @@ class CaseService:
         if ranks:
             self.tasks += [
                 Repeating("reading verdicts", self._read_verdicts),
-                Repeating("finding farms", self._build),
-                Repeating("ranking", self.ranker.update),
+                Repeating("finding farms", self._build, is_heavy=True),
+                Repeating("ranking", self.ranker.update, is_heavy=True),
                 Repeating("publishing cases", self.ranker.publish),
                 Repeating("publishing verdicts", self._relay.publish_verdicts),
                 Repeating("storing verdicts", self._relay.store_verdicts, CHECK_SECONDS),

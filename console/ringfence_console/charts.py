@@ -1,5 +1,6 @@
 """The geometry of the pages' drawings, in percent of their width and height."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,9 @@ MIN_DAYS = 14
 
 def position(value: float, comparison: Comparison) -> float:
     edges = comparison.edges
-    return round(float(np.interp(value, edges, np.linspace(0, 100, len(edges)))), 2)
+    high = min(max(bisect(edges, value), 1), len(edges) - 1)
+    within = (value - edges[high - 1]) / (edges[high] - edges[high - 1] or 1)
+    return round(100 * (high - 1 + min(max(within, 0), 1)) / (len(edges) - 1), 2)
 
 
 def outline(comparison: Comparison) -> str:

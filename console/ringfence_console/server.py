@@ -1,5 +1,6 @@
 """Runs the console: the case service, the senders, the metrics, and the HTTP server."""
 
+import gc
 import socket
 import sys
 import threading
@@ -48,6 +49,9 @@ def running_console(settings: Settings) -> Iterator[str]:
         listener = stack.enter_context(_listen(settings))
         registry = CollectorRegistry()
         app = Guard(create_app(console), settings, _add_metrics(registry, console))
+        # A full collection would walk all of torch's objects, while every request waits.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
         stack.enter_context(_with_senders(console))
         stack.enter_context(_serving_http(app, listener))
         # It is ready without Kafka and the store, or nobody could read that they are away.

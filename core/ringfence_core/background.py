@@ -1,5 +1,7 @@
 """Runs tasks on threads of their own, so that the main work never waits for them."""
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -42,10 +44,15 @@ class Repeating:
     name: str
     step: Callable[[], object]
     pause_seconds: float = PAUSE_SECONDS
+    is_heavy: bool = False
+    """Whether it should leave the CPU to other threads, such as those that answer people."""
     fault: Exception | None = None
     """Why the last step failed."""
 
     def run(self, stopping: threading.Event) -> None:
+        # Elsewhere this would slow down the whole process.
+        if self.is_heavy and sys.platform == "linux":
+            os.nice(10)
         while not stopping.is_set():
             try:
                 self.step()

@@ -172,3 +172,9 @@ def test_crashes_and_rebalances_neither_lose_nor_double_evidence(
             stored_profiles(stream), Profiles.of(detector.model.layout, rows, names, times, scores)
         )
         assert PASSWORD not in second.output
+
+
+def test_the_past_is_what_is_left_without_the_recent_events():
+    both = profiles([1, 0, 3, 0, 9, 0, 14, 0], ["a"] * 4).overall
+    past = both.without(profiles([9, 0, 14, 0], ["a"] * 2).overall)
+    assert [each[0, 0] for each in past.arrays] == pytest.approx([2, 2, 1], abs=1e-4)

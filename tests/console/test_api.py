@@ -26,7 +26,7 @@ def test_verdicts_are_saved_counted_undone_and_passed_on(on_each_database, detec
         (case,) = (each for each in site.get("/api/cases", limit=50) if each.get("members"))
         assert sorted(case["members"]) == sorted(FARM)
         site.decide("normal", "farm0", note="a real player")
-        ban = site.decide("anomalous", "cheat")
+        site.decide("anomalous", "cheat")
         assert not {"cheat", "farm0"} & set(site.queued())
 
         farm = site.get(path := f"/api/farms/{case['farm']}")
@@ -43,7 +43,7 @@ def test_verdicts_are_saved_counted_undone_and_passed_on(on_each_database, detec
         mistake = site.decide("normal", "cheat")
         site.post(f"/api/actions/{mistake['id']}/undo")
         assert site.get("/api/account", entity="cheat")["standing"]["label"] == "anomalous"
-        assert site.admin.post(f"/api/actions/{ban['id']}/undo").status_code == 409
+        assert site.admin.post(f"/api/actions/{mistake['id']}/undo").status_code == 409
         assert (
             site.admin.post(
                 "/api/verdicts", json={"label": "normal", "entities": ["?"]}
