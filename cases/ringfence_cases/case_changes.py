@@ -18,11 +18,17 @@ def case_changes(
     queue: Queue,
     farms: Sequence[Farm],
     verdicts: Mapping[str, Verdict],
-    rate: float,
+    rate: float | None,
 ) -> list[CaseChange]:
-    """A case changes with its state, its farm or its verdict. Its risk moves all the time."""
-    deserving = set(map(str, queue.over_bar(rate)))
-    deserving |= present.keys() & map(str, queue.over_bar(CLOSING_FACTOR * rate))
+    """A case changes with its state, its farm or its verdict. Its risk moves all the time.
+
+    Without a `rate`, the bar is not looked at, so no case opens and no open one closes.
+    """
+    if rate:
+        deserving = set(map(str, queue.over_bar(rate)))
+        deserving |= present.keys() & map(str, queue.over_bar(CLOSING_FACTOR * rate))
+    else:
+        deserving = set(present)
     decided = {e: each for e, each in verdicts.items() if e in queue and not queue.is_waiting(e)}
     farm_of = {str(entity): farm.id for farm in farms for entity in farm.entities}
     now = int(1000 * time.time())

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
 
 # Values are clipped to this, so that their squares fit in float32.
 EXTREME = 1e18
+# Columns are pooled in blocks of about this many values. Larger ones take more memory.
+BLOCK_VALUES = 2**21
 
 
 @dataclass(frozen=True)
@@ -41,19 +44,19 @@ class Moments:
 
     def pooled(self, groups: Integers, factors: Vector) -> "Moments":
         """Pool the rows of each group, after multiplying each row's weight by its factor."""
-        count, width = groups.max(initial=-1) + 1, self.mean.shape[1]
-        pooled = Moments(*np.empty((3, width, count), np.float32).transpose(0, 2, 1))
-        # Going column by column keeps the float64 copies small.
-        for column in range(width):
-            weight = self.weight[:, column] * factors
-            mean = np.where(weight != 0, self.mean[:, column], 0).astype(float)
-            spread = np.where(weight != 0, self.variance[:, column], 0)
-            total = np.bincount(groups, weight, count)
+        count, (rows, width) = groups.max(initial=-1) + 1, self.mean.shape
+        members = csr_array((factors, (groups, np.arange(rows))), (count, rows))
+        pooled = Moments(*np.empty((3, count, width), np.float32))
+        step = 1 + BLOCK_VALUES // (rows + 1)
+        for block in (np.s_[:, start : start + step] for start in range(0, width, step)):
+            weight = self.weight[block].astype(float)
+            mean, spread = (np.where(weight > 0, each[block], 0) for each in self.arrays[1:])
+            total = members @ weight
             with np.errstate(invalid="ignore", divide="ignore"):
-                centre = np.bincount(groups, weight * mean, count) / total
+                centre = members @ (weight * mean) / total
                 squares = weight * (spread + np.square(mean - centre[groups]))
-                pooled.variance[:, column] = np.bincount(groups, squares, count) / total
-            pooled.weight[:, column], pooled.mean[:, column] = total, centre
+                pooled.variance[block] = members @ squares / total
+            pooled.weight[block], pooled.mean[block] = total, centre
         return pooled
 
     def without(self, part: "Moments") -> "Moments":

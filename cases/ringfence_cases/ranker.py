@@ -27,6 +27,11 @@ from ringfence_schemas.records import Outgoing
 
 # So many new farms lead the console's queue. More put lone cheaters further down.
 NEW_FARMS = 3
+# Each verdict moves many entities past the bar, so it is looked at only after so many times as long
+# as that last took. A shorter wait opens cases sooner, and opens and closes more of them.
+WAIT_PER_BAR = 20
+# More changes in one transaction take less time in all, and hold up verdicts for longer.
+CHANGES_AT_ONCE = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +70,8 @@ class Ranker:
         self._ledger = VerdictLedger()
         self._build: Build | None = None
         self._written: Ranking | None = None
-        self._renewal_due = 0.0
+        self._barred: Ranking | None = None
+        self._renewal_due = self._bar_due = 0.0
         self.ranking: Ranking | None = None
 
     def log_verdicts(self, verdicts: Sequence[Verdict]) -> None:
@@ -110,8 +116,10 @@ class Ranker:
             self.ranking = Ranking(
                 build, last_verdict, erasure, verdicts, queue, head, leaders, farms
             )
-        if self.ranking and self._may_write() and self._written is not self.ranking:
-            self._write(self.ranking)
+        if self.ranking and self._may_write():
+            is_bar_due = self._barred is not self.ranking and time.monotonic() > self._bar_due
+            if is_bar_due or self._written is not self.ranking:
+                self._write(self.ranking, with_bar=is_bar_due)
 
     def publish(self) -> None:
         """Send the changes of cases to their topic. After a crash, some may be sent twice."""
@@ -142,17 +150,27 @@ class Ranker:
             self._renewal_due = time.monotonic() + LEASE_MS / 3000
         return bool(self._written) or not self._lease.is_held()
 
-    def _write(self, ranking: Ranking) -> None:
+    def _write(self, ranking: Ranking, *, with_bar: bool) -> None:
+        started = time.monotonic()
         with self._database.reading() as connection:
             last_change, present = case_log.last_id(connection), case_log.present_cases(connection)
-        farms, rate = list(ranking.farms.values()), self._settings.case_rate
+        farms, rate = list(ranking.farms.values()), self._settings.case_rate if with_bar else None
         changes = case_changes(present, ranking.queue, farms, ranking.verdicts, rate)
         opened = {str(each.entity) for each in changes if each.state == "open"} - present.keys()
-        with self._database.writing() as connection:
-            # Meanwhile another ranker may have taken over, or an entity may have been erased.
-            lock(connection, leases)
-            state = case_log.last_id(connection), last_erasure(connection)
-            if state == (last_change, ranking.erasure) and self._lease.take(connection):
-                write_board(connection, ranking.head, farms)
-                case_log.log_changes(connection, changes, opened)
-                self._written = ranking
+        for start in range(0, len(changes) or 1, CHANGES_AT_ONCE):
+            with self._database.writing() as connection:
+                # Meanwhile another ranker may have taken over, or an entity may have been erased.
+                lock(connection, leases)
+                state = case_log.last_id(connection), last_erasure(connection)
+                if state != (last_change, ranking.erasure) or not self._lease.take(connection):
+                    return
+                if not start:
+                    write_board(connection, ranking.head, farms)
+                case_log.log_changes(connection, changes[start : start + CHANGES_AT_ONCE], opened)
+                last_change = case_log.last_id(connection)
+            # Whoever waits for the database gets a turn.
+            time.sleep(0.01)
+        self._written = ranking
+        if with_bar:
+            self._barred, ended = ranking, time.monotonic()
+            self._bar_due = ended + WAIT_PER_BAR * (ended - started)

@@ -28,13 +28,9 @@ def standing_claims(connection: sa.Connection) -> dict[bytes, Claim]:
 class Claims:
     """One analyst's claim, within a transaction. A claim on a member holds its whole farm."""
 
-    def __init__(self, connection: sa.Connection, own: Claim, *, locks: bool = True) -> None:
-        if locks:
-            lock(connection, claims)
+    def __init__(self, connection: sa.Connection, own: Claim) -> None:
+        lock(connection, claims)
         self._connection, self._own, self._taken = connection, own, standing_claims(connection)
-
-    def is_on(self, name: str) -> bool:
-        return self._own._replace(item=key_of(name)) in self._taken.values()
 
     def take(self, name: str, farm: str | None) -> str | None:
         """Claim a case in place of the last one, or return the name of whoever has it."""

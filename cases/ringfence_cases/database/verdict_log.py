@@ -94,6 +94,12 @@ def logged_after(
     return {r.id: _decoder.decode(r.message) for r in connection.execute(query.order_by("id"))}
 
 
+def labels_after(connection: sa.Connection, last_id: int) -> dict[bytes, str]:
+    """By its key, the standing of each entity that has a verdict with a higher id."""
+    query = sa.select(verdicts.c.key, verdicts.c.after).where(verdicts.c.id > last_id)
+    return {row[0]: row[1] for row in connection.execute(query.order_by(verdicts.c.id)).all()}
+
+
 def of_action(connection: sa.Connection, action_id: int) -> list[Verdict]:
     query = sa.select(verdicts.c.message).where(verdicts.c.action == action_id)
     return list(map(_decoder.decode, connection.scalars(query.order_by(verdicts.c.id))))

@@ -51,8 +51,7 @@ class View:
 
     def __init__(self, ranking: Ranking, connection: sa.Connection) -> None:
         self.ranking = ranking
-        newer = verdict_log.logged_after(connection, ranking.last_verdict).values()
-        self._newer = {str(each.entity): each.label for each in newer}
+        self._newer = verdict_log.labels_after(connection, ranking.last_verdict)
         self._erased = erased_since(connection, ranking.erasure)
 
     def has(self, entity: str) -> bool:
@@ -61,7 +60,7 @@ class View:
         )
 
     def is_waiting(self, entity: str) -> bool:
-        if label := self._newer.get(entity):
+        if label := self._newer_label(entity):
             return label == "undecided" and self.has(entity)
         return self.ranking.queue.is_waiting(entity) and self.has(entity)
 
@@ -69,7 +68,10 @@ class View:
         if self.is_waiting(entity):
             return "undecided"
         standing = self.ranking.verdicts.get(entity)
-        return self._newer.get(entity) or (standing.label if standing else "undecided")
+        return self._newer_label(entity) or (standing.label if standing else "undecided")
+
+    def _newer_label(self, entity: str) -> str | None:
+        return self._newer.get(key_of(entity)) if self._newer else None
 
     def members(self, farm_id: str) -> list[str]:
         farm = self.ranking.farms.get(farm_id)
@@ -134,10 +136,13 @@ class Worklist:
         note_draws(self._database, [item] if item else [])
         return item
 
-    def claim(self, name: str, farm: str | None, claim: Claim) -> str | None:
-        """Claim a case that the analyst opened. Returns the name of whoever has it instead."""
+    def held_by(self, subject: str, holder: bytes) -> str | None:
+        """The name of whoever else has this account or farm."""
         with self._database.reading() as connection:
-            if Claims(connection, claim, locks=False).is_on(name):
-                return None
+            claim = claims.standing_claims(connection).get(key_of(subject))
+        return claim.name if claim and claim.holder != holder else None
+
+    def claim(self, name: str, farm: str | None, claim: Claim) -> None:
+        """Claim a case that the analyst has opened, unless somebody else has it."""
         with self._database.writing() as connection:
-            return Claims(connection, claim).take(name, farm)
+            Claims(connection, claim).take(name, farm)

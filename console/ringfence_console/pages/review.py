@@ -6,7 +6,7 @@ import math
 from typing import Annotated, Literal
 from urllib.parse import unquote
 
-from fastapi import APIRouter, Depends, Form, Request
+from fastapi import APIRouter, BackgroundTasks, Depends, Form, Request
 from fastapi.responses import Response
 
 from ringfence_cases.database.board import HEAD_CASES
@@ -80,17 +80,18 @@ def account(
     console: ThisConsole,
     user: Viewer,
     query: Filtered,
+    later: BackgroundTasks,
     entity: Entity = "",
     alert: str = "",
 ) -> Response:
     found = dossiers.account(console.database, console.worklist.view(), entity, alert)
-    is_case = found.is_waiting and may(user, "analyst")
     farm_id = found.case.farm if found.case else None
+    claimed_by = _opened(console, user, later, entity, farm_id) if found.is_waiting else None
     return page(
         request,
         "account",
         account=found,
-        claimed_by=console.worklist.claim(entity, farm_id, claim_of(user)) if is_case else None,
+        claimed_by=claimed_by,
         query=query.given,
         sought=alert,
         threshold=-math.log10(console.settings.alert_rate),
@@ -146,11 +147,16 @@ def farms(request: Request, console: ThisConsole, offset: Offset = 0) -> Respons
 
 @router.get("/farms/{farm_id}")
 def farm(
-    request: Request, console: ThisConsole, user: Viewer, query: Filtered, farm_id: str
+    request: Request,
+    console: ThisConsole,
+    user: Viewer,
+    query: Filtered,
+    later: BackgroundTasks,
+    farm_id: str,
 ) -> Response:
     found = dossiers.farm(console.worklist.view(), farm_id)
-    is_case = "undecided" in found.verdicts and may(user, "analyst")
-    claimed_by = console.worklist.claim(farm_id, farm_id, claim_of(user)) if is_case else None
+    is_case = "undecided" in found.verdicts
+    claimed_by = _opened(console, user, later, farm_id, farm_id) if is_case else None
     return page(request, "farm", farm=found, claimed_by=claimed_by, query=query.given)
 
 
@@ -189,6 +195,16 @@ def farm_verdict(
     if label == "undecided":
         return redirect(f"/farms/{farm_id}", **query.given, done=done)
     return _to_next(console, user, query, done=done, skip=bool(left_out))
+
+
+def _opened(
+    console: Console, user: Credential, later: BackgroundTasks, name: str, farm_id: str | None
+) -> str | None:
+    """Claim a case once its page is sent. Returns the name of whoever has it instead."""
+    other = console.worklist.held_by(farm_id or name, user.digest)
+    if not other and may(user, "analyst"):
+        later.add_task(console.worklist.claim, name, farm_id, claim_of(user))
+    return other
 
 
 def _to_next(
