@@ -22,11 +22,17 @@ CHUNK_ENTITIES = 8192
 
 def learned_risk(inputs: Matrix, is_bad: Mask, is_normal: Mask, rng: np.random.Generator) -> Vector:
     """From 0 to 1 for every entity. There must be at least one bad one."""
-    forest = fit_forest(inputs, is_bad, is_normal, rng)
+    trees = fit_forest(inputs, is_bad, is_normal, rng).estimators_
+
+    def mean_risk(chunk: Matrix) -> Vector:
+        # The forest's own method swaps the process's warning filters, which threads would garble.
+        risks = (tree.predict_proba(chunk, check_input=False)[:, -1] for tree in trees)
+        return np.asarray(sum(risks) / len(trees))
+
     # Chunks stay in the CPU's cache while all trees read them, and trees release the GIL.
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         chunks = np.array_split(inputs, 1 + len(inputs) // CHUNK_ENTITIES)
-        return np.concatenate([each[:, -1] for each in threads.map(forest.predict_proba, chunks)])
+        return np.concatenate(list(threads.map(mean_risk, chunks)))
 
 
 def fit_forest(
