@@ -41,8 +41,8 @@ POLL_RECORDS, PART_BYTES = 20_000, 2**23
 # Evidence is written after this long, or after so many times as long as the last write took. Longer
 # waits write a busy entity's profile less often, and leave more to read again after a crash.
 WRITE_SECONDS, WAIT_PER_WRITE = 1, 4
-# A write to SQLite holds up every verdict, so it comes sooner, and at once if it would be large.
-SQLITE_WRITE_SECONDS, SQLITE_WRITE_ENTITIES = 0.2, 20_000
+# A write to SQLite holds up every verdict, so it comes early once it would be this large.
+SQLITE_WRITE_ENTITIES = 20_000
 
 
 class Collector:
@@ -125,8 +125,7 @@ class Collector:
 
     def _collect(self, chunks: Iterator[Records]) -> bool:
         """Read until a write is due, and write. Returns False once the chunks have ended."""
-        least = SQLITE_WRITE_SECONDS if self._database.has_one_writer else WRITE_SECONDS
-        due = time.monotonic() + max(least, WAIT_PER_WRITE * self._write_seconds)
+        due = time.monotonic() + max(WRITE_SECONDS, WAIT_PER_WRITE * self._write_seconds)
         model, has_more = self._models.get(), False
         if not self._scorer or self._scorer.model is not model:
             self._scorer = StreamScorer(model)

@@ -45,16 +45,15 @@ def too_alike(neighbours: Neighbours, unusualness: Vector) -> Mask:
         # The tail of an ordinary kind of player has many neighbours in its bulk.
         is_apart = np.isin(nearest[island], island).mean() >= ISLAND_LINKS
         is_alike[island] |= is_apart and np.median(crowding[island]) > ISLAND_CROWDED
+    # A stranger can have a tight farm for its nearest neighbours without being like them.
+    for group in _linked_groups(nearest, is_alike):
+        is_alike[group] = crowding[group] > np.median(crowding[group]) / STRAY
     return np.asarray(is_alike)
 
 
 def find_farms(neighbours: Neighbours, is_alike: Mask) -> list[Integers]:
     """The indexes of each farm's members."""
-    crowding = neighbours.crowding()
-    groups = _linked_groups(neighbours.indexes[:, :LINKS], is_alike)
-    # A stranger can have a tight farm for its nearest neighbours, and must not be banned with it.
-    farms = (each[crowding[each] > np.median(crowding[each]) / STRAY] for each in groups)
-    return [members for members in farms if len(members) >= MIN_MEMBERS]
+    return _linked_groups(neighbours.indexes[:, :LINKS], is_alike)
 
 
 def _linked_groups(

@@ -113,7 +113,7 @@ def give_verdict(console: ThisConsole, user: Analyst, body: OnEntities) -> Respo
 
 @router.get("/farms", responses=returns(list[dossiers.FarmSummary]))
 def farms(console: ThisConsole, limit: Limit = 50, offset: Offset = 0) -> Response:
-    """The farms, riskiest first."""
+    """The farms, riskiest first, and those with no undecided member last."""
     return _json(dossiers.farms(console.worklist.view(), offset, limit))
 
 

@@ -182,3 +182,13 @@ def test_a_farm_that_has_gone_silent_gives_way_to_a_live_one(rng):
     times = np.where(np.arange(2000) < 50, 19_000, 19_360) * DAY_MS
     old, live = ringfence.triage(rows, times=times).risk([0, 50])
     assert old < 0.2 and live > 0.9
+
+
+def test_a_stranger_beside_a_tight_farm_is_neither_a_member_nor_alike(rng):
+    rows = rng.normal(size=(2000, 20))
+    rows[:50] = rows[0] + rng.normal(0, 0.01, (50, 20))
+    rows[50] = rows[0] + rng.normal(0, 0.2, 20)
+    queue = ringfence.triage(rows)
+    assert sorted(queue.farms()[0].entities) == list(range(50))
+    assert queue.signals.neighbours.indexes[50, :10].max() < 50
+    assert queue.explain([50])[0].kind != "farm"

@@ -20,7 +20,7 @@ class Comparison(Struct):
     """The entity's mean, or the farm's median."""
     typical: float
     percentile: float | None
-    """The share of all entities that have a lower value."""
+    """The share of all entities that are below `recent`, or else below `value`."""
     edges: list[float]
     shares: list[float]
     """The population, as a histogram. Its bins widen if the feature is skewed."""
@@ -35,13 +35,14 @@ def of_entity(profiles: Profiles, number: int, first: int | None) -> list[Compar
     row = np.s_[number : number + 1]
     recent, overall = profiles.recent[row], profiles.overall[row]
     past, sample = overall.without(recent), profiles.sample
-    percentiles = _percentiles(sample, profiles.means[number])
+    with_past = (past.weight[0] >= 1) & (recent.weight[0] >= 0.5)
+    percentiles = _percentiles(sample, np.where(with_past, recent.mean[0], overall.mean[0])[:-1])
     order = np.nan_to_num(np.abs(percentiles - 0.5))
     if first is not None:
         order[first] = 1
     found = []
     for place in np.argsort(-order, kind="stable")[:MAX_FEATURES].tolist():
-        has_past = past.weight[0, place] >= 1 and recent.weight[0, place] >= 0.5
+        has_past = with_past[place]
         marks = [
             each.mean[0, place] for each in ((overall, recent, past) if has_past else [overall])
         ]

@@ -87,7 +87,9 @@ def search(database: Database, view: View | None, text: str) -> Found:
 
 
 def farms(view: View | None, start: int, count: int) -> list[FarmSummary]:
-    found = list(view.ranking.farms.values())[start : start + count] if view else []
+    """Riskiest first, and those with no undecided member last."""
+    by_risk = view.ranking.farms.values() if view else ()
+    found = sorted(by_risk, key=lambda farm: not farm.undecided)[start : start + count]
     return [FarmSummary(f.id, f.risk, len(f.entities), f.undecided, f.reason) for f in found]
 
 
