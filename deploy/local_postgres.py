@@ -9,8 +9,6 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-import psycopg
-
 DEBIAN_FOLDERS = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
 PASSWORD = "not-in-any-log"
 
@@ -38,8 +36,8 @@ class Postgres:
         """Create an empty database, and return its URL."""
         name = f"ringfence_{uuid.uuid4().hex}"
         server = f"postgresql://ringfence:{PASSWORD}@127.0.0.1:{self._port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        creation = [self._programs / "createdb", f"--maintenance-db={server}/postgres", name]
+        subprocess.run(creation, check=True)
         return f"{server}/{name}"
 
     def _run(self, program, *arguments):
