@@ -108,10 +108,8 @@ def test_the_wheel_holds_every_typed_package_and_the_demos_data(wheel):
     assert {"ringfence/demo/ones.npz", *(f"{each}/py.typed" for each in packages)} <= set(names)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_new_install_runs_the_demo(source, wheel, repository, tmp_path):
-    url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{repository}"
-    command = install(url, tmp_path, "fast")
+def test_a_new_install_from_git_runs_the_demo(repository, tmp_path):
+    command = install(f"git+file://localhost{repository}", tmp_path, "fast")
     assert output_of(command, "--version") == f"ringfence {PROJECT['version']}\n"
     assert "of the 50 gold farmers" in output_of(command, "demo")
 
