@@ -1,15 +1,14 @@
 """What the worker's own score gains from the analyst's protocol and a refit, on real abuse data."""
 
 import tempfile
-from pathlib import Path
 
 import numpy as np
 
 import ringfence
 from benchmarks import abuse_sets
-from benchmarks.common import arguments, print_header, print_row, recall_at
+from benchmarks.common import print_header, print_row, recall_at
 from benchmarks.nights.month import Nightly
-from benchmarks.triage import Forests, work_through
+from benchmarks.triage import Forests, protocol_options, work_through
 from ringfence.demo.world import Visits
 from ringfence_core.detector import DEFAULT_ALERT_RATE
 from ringfence_core.logs import configure_logging
@@ -68,12 +67,7 @@ def measure(table, seed):
 
 
 def main():
-    parser = arguments(__doc__)
-    parser.add_argument(
-        "built", type=Path, help="the folder of the sets that are built from clones"
-    )
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    options = parser.parse_args()
+    options = protocol_options(__doc__)
     configure_logging("error")
     titles = [
         "Recall before",

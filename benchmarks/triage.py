@@ -105,13 +105,17 @@ def measure(name, table, seed):
     return figures
 
 
-def main():
-    parser = arguments(__doc__)
+def protocol_options(description):
+    parser = arguments(description)
     parser.add_argument(
         "built", type=Path, help="the folder of the sets that are built from clones"
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main():
+    options = protocol_options(__doc__)
     titles = [each for title in ("First 100", "Found", "Recall") for each in (title, "RF", "Pine")]
     print_header("Set", *titles)
     means = {}

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ringfence.demo import game
-from ringfence.demo.world import DAY_MS, Accounts, Visits
+from ringfence.demo.world import Accounts, Visits
+from ringfence_core.clock import DAY_MS
 
 
 class Game:

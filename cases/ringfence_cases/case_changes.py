@@ -1,11 +1,11 @@
 """Works out which cases have opened, closed or changed."""
 
-import time
 from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from ringfence_cases.queue import Queue
+from ringfence_core.clock import now_ms
 from ringfence_schemas.messages import CaseChange, CaseState, Farm, Verdict
 
 # An open case closes only when it is outside this multiple of the case rate. A smaller one closes
@@ -31,7 +31,7 @@ def case_changes(
         deserving = set(present)
     decided = {e: each for e, each in verdicts.items() if e in queue and not queue.is_waiting(e)}
     farm_of = {str(entity): farm.id for farm in farms for entity in farm.entities}
-    now = int(1000 * time.time())
+    now = now_ms()
 
     def fields(entity: str) -> dict[str, str | None]:
         verdict = decided.get(entity)

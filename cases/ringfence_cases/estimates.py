@@ -11,13 +11,11 @@ from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
+from ringfence_core.sample import Vector
 from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.messages import Verdict
-
-Numbers = NDArray[np.float64]
 
 # An estimate needs this many picks of the entities that it is about. Fewer give one sooner, but
 # its interval is then less often right.
@@ -52,7 +50,7 @@ def decisions(stored: Sequence[Verdict]) -> dict[str, Verdict]:
 
     Otherwise, publishing a ban list again would erase just those picks that were bots.
     """
-    newest_first = sorted(stored, key=lambda verdict: verdict.ts or 0, reverse=True)
+    newest_first = sorted(stored, key=lambda verdict: verdict.time, reverse=True)
     first = {str(each.entity): each for each in newest_first if each.label != "undecided"}
     return {
         entity: msgspec.structs.replace(verdict, ts=first[entity].ts, chance=first[entity].chance)
@@ -85,14 +83,14 @@ class _Draws:
     """The exploring picks among some verdicts. A mask has an entry for each verdict."""
 
     def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
-        self._times = np.array([verdict.ts or 0 for verdict in verdicts.values()])
+        self._times = np.array([verdict.time for verdict in verdicts.values()])
         self._chances = np.array([verdict.chance or 0 for verdict in verdicts.values()], float)
         self._is_pick = self._chances > 0
 
     def count(self, among: Mask) -> int:
         return int((self._is_pick & among).sum())
 
-    def weights(self, among: Mask) -> Numbers:
+    def weights(self, among: Mask) -> Vector:
         """How many undecided entities each of these picks stands for."""
         return np.asarray(1 / (self._chances[self._is_pick & among] * self._is_pick.sum()))
 

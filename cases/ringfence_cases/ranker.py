@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 
@@ -18,7 +17,7 @@ from ringfence_cases.database.tables import leases
 from ringfence_cases.examples import with_examples
 from ringfence_cases.queue import Queue
 from ringfence_core.kafka import connect
-from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.kafka.topics import publish
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.erasures import key_of
 from ringfence_core.verdicts.ledger import VerdictLedger
@@ -79,8 +78,10 @@ class Ranker:
             return
         with self._database.reading() as connection:
             new = verdict_log.unlogged(connection, verdicts)
+        if not new:
+            return
         # A database that has no evidence yet needs no model for this.
-        if new and self._evidence.positions():
+        if self._evidence.positions():
             new = with_examples(new, self._database, self._models.get().layout)
         with self._database.writing() as connection:
             verdict_log.log_verdicts(connection, new)
@@ -129,13 +130,10 @@ class Ranker:
                 changes = case_log.unpublished(connection)
             if not changes:
                 return
-            client = connect(self._settings.connection)
-            ensure_topics(client, [topic])
             keys = [str(change.entity).encode() for change in changes.values()]
             values = list(map(output.encoder, changes.values()))
-            with closing(client.producer()) as producer:
-                producer.send(Outgoing(topic, keys, values, [output.headers] * len(keys)))
-                producer.confirm()
+            headers = [output.headers] * len(keys)
+            publish(connect(self._settings.connection), Outgoing(topic, keys, values, headers))
             with self._database.writing() as connection:
                 case_log.mark_published(connection, max(changes))
 

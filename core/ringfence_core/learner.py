@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
-from ringfence_core.detector.calibration import Vector
+from ringfence_core.sample import Vector
 from ringfence_schemas.batch import Mask, Matrix
 
 TREES = 100

@@ -1,12 +1,12 @@
 """Events that can be read more than once: a stretch of a topic, or a file."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
+from ringfence_core.clock import now_ms
 from ringfence_core.sample import Integers
 from ringfence_core.survey import LayoutSurvey
 from ringfence_schemas.batch import Batch
@@ -60,7 +60,7 @@ class RecordSource(EventSource):
 
 def unless_future(timestamps: Integers) -> Integers:
     """The timestamps, with 0 in place of any that lie in the future."""
-    return np.where(timestamps <= 1000 * time.time() + CLOCK_SKEW_MS, timestamps, 0)
+    return np.where(timestamps <= now_ms() + CLOCK_SKEW_MS, timestamps, 0)
 
 
 def arrival_times(records: Records, latest: dict[int, int]) -> Integers:

@@ -14,6 +14,7 @@ from ringfence.display import describe
 from ringfence_cases.database.connection import Database
 from ringfence_cases.farm_verdicts import on_members
 from ringfence_cases.service import live_queue
+from ringfence_core.clock import now_ms
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.topics import ensure_topics
@@ -141,7 +142,7 @@ class Demo:
 
         _say(f"\nThe model has learned the farm as normal: it flags {flagged()}.")
         self._step("Giving one verdict on that farm, and training again.")
-        verdict = Verdict("anomalous", ts=int(1000 * time.time()))
+        verdict = Verdict("anomalous", ts=now_ms())
         Feedback.of(settings).publish(
             on_members(verdict, farm.id, [*map(str, farm.entities)], (), {}, 0),
             settings.output_format,

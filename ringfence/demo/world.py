@@ -1,6 +1,5 @@
 """The simulated game over time: accounts that return, busy evenings and busier weekends."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,10 +9,8 @@ from numpy.typing import NDArray
 
 from ringfence.demo import game
 from ringfence.demo.game import Numbers
+from ringfence_core.clock import DAY_MS, HOUR_MS, now_ms
 from ringfence_schemas.batch import Matrix
-
-HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
 
 # Visits a day are log-normal: most players come once or twice, and a few over twenty times.
 MEDIAN_VISITS, VISITS_SPREAD = 1.3, 0.9
@@ -121,7 +118,7 @@ def play_week(accounts: Accounts, first_day: int, rng: np.random.Generator) -> V
 
 
 def today() -> int:
-    return int(1000 * time.time()) // DAY_MS
+    return now_ms() // DAY_MS
 
 
 def is_weekend(day: int) -> bool:

@@ -9,9 +9,10 @@ import pytest
 
 import ringfence
 from ringfence.demo import game
-from ringfence.demo.world import DAY_MS, Accounts, play_week
+from ringfence.demo.world import Accounts, play_week
 from ringfence_cases import neighbours
 from ringfence_cases.farms import find_farms, too_alike
+from ringfence_core.clock import DAY_MS
 
 PLAYERS = 4000
 FARM, IDLERS = range(PLAYERS, PLAYERS + 200), range(PLAYERS + 200, PLAYERS + 400)

@@ -11,7 +11,8 @@ from benchmarks.nights.month import Nightly
 from benchmarks.nights.scenarios import FIRST_DAY, Season
 from benchmarks.nights.worlds import Game
 from ringfence.demo import game
-from ringfence.demo.world import DAY_MS, HOUR_MS, Accounts, is_weekend, play_week
+from ringfence.demo.world import Accounts, is_weekend, play_week
+from ringfence_core.clock import DAY_MS, HOUR_MS
 from ringfence_core.sample import Sample
 from ringfence_schemas.layout import Layout
 from ringfence_trainer import week

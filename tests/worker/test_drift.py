@@ -8,7 +8,8 @@ from structlog.testing import capture_logs
 
 from benchmarks.nights.month import Nightly, as_records
 from ringfence.demo import game
-from ringfence.demo.world import HOUR_MS, Accounts, play_week
+from ringfence.demo.world import Accounts, play_week
+from ringfence_core.clock import HOUR_MS
 from ringfence_core.scoring import StreamScorer
 from ringfence_schemas import encode_block
 from ringfence_worker.state.drift import DriftMonitor

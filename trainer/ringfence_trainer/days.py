@@ -1,13 +1,12 @@
 """Works out which day each of a window's events belongs to, though senders may lie about it."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
 
+from ringfence_core.clock import DAY_MS, now_ms
 from ringfence_core.sample import Integers, Sample, within_cap
 
-DAY_MS = 86_400_000
 # A date counts only if it has this share of the busiest date's events, with each entity capped. A
 # larger share is harder for liars to reach, but overlooks quiet days.
 MIN_DATE_SHARE = 0.25
@@ -42,7 +41,7 @@ def _real_dates(timed: Sample) -> Integers:
 
 def _undated_day(window: Sample, stored: Sample | None) -> int:
     """An undated window is a stored day read again, or else the day after the last stored one."""
-    now = time.time_ns() // 10**6
+    now = now_ms()
     if not stored:
         return now
     events = set(_fingerprints(window))

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from ringfence_core.detector import DEFAULT_ALERT_RATE
 from ringfence_core.detector.blueprint import Blueprint, Shape
-from ringfence_core.detector.calibration import Calibration, Vector
+from ringfence_core.detector.calibration import Calibration
 from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.missingness import Missingness
 from ringfence_core.detector.model import Model
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
 from ringfence_core.detector.relations import Relations
-from ringfence_core.sample import Sample
+from ringfence_core.sample import Sample, Vector
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout

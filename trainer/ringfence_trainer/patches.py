@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ringfence_core.clock import DAY_MS
 from ringfence_core.detector.profile import Profile
 from ringfence_core.sample import Sample
 from ringfence_schemas.batch import Mask, Matrix
-from ringfence_trainer.days import DAY_MS
 
 # A patch is assumed if this share of the entities has moved in some feature. A lower value detects
 # smaller patches, but also mistakes chance for one, and each copy makes the model less sensitive

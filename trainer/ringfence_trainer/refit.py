@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import structlog
 
+from ringfence_core.clock import now_ms
 from ringfence_core.detector.model import Model
 from ringfence_core.sample import Integers, entity_hashes
 from ringfence_core.sources import EventSource
@@ -107,9 +108,11 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
 
 
 def _muted(ledger: VerdictLedger, cleared_for: timedelta) -> Integers:
-    since = 1000 * (datetime.now(UTC) - cleared_for).timestamp()
+    since = now_ms() - int(1000 * cleared_for.total_seconds())
     verdicts = ledger.on_entities().items()
-    return entity_hashes([e for e, v in verdicts if v.label == "normal" and (v.ts or 0) > since])
+    return entity_hashes(
+        [e for e, v in verdicts if v.label == "normal" and not v.has_expired(since)]
+    )
 
 
 def _publish(

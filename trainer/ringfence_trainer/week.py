@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ringfence_core.clock import DAY_MS
 from ringfence_core.detector.profile import Profile
 from ringfence_core.sample import Integers, Sample, occurrence_numbers
 from ringfence_schemas.batch import rearranged
 from ringfence_schemas.layout import Layout
-from ringfence_trainer.days import DAY_MS
 
 # Eight days are kept, so that they include tomorrow's weekday whatever the hour of the refit.
 REMEMBERED_DAYS = 8

@@ -8,11 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from ringfence_core.sample import Integers, occurrence_numbers
+from ringfence_core.sample import Integers, Vector, occurrence_numbers
 
-Vector = NDArray[np.float64]
 Array = Any
 """A float64 array: numpy's on the host, where it is faster, or torch's on a GPU."""
 

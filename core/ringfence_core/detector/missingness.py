@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ringfence_core.detector.calibration import Vector
+from ringfence_core.sample import Vector
 from ringfence_schemas.batch import Mask, Matrix
 
 # A pattern of missing values that training never saw counts as this many rows. A smaller value

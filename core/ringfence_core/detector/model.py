@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ringfence_core.detector import DeviceName
 from ringfence_core.detector.blueprint import Blueprint
-from ringfence_core.detector.calibration import Calibration, Curve, Vector
+from ringfence_core.detector.calibration import Calibration, Curve
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.engine import Engine
 from ringfence_core.detector.inference import CPU
@@ -21,7 +21,7 @@ from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
 from ringfence_core.detector.reasons import top_reasons
 from ringfence_core.detector.relations import Relations
-from ringfence_core.sample import Sample
+from ringfence_core.sample import Sample, Vector
 from ringfence_core.store.seen import Seen
 from ringfence_schemas.batch import Mask, Matrix, has_missing
 from ringfence_schemas.layout import Layout

@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from ringfence_core.detector.calibration import Vector
-from ringfence_core.sample import Integers
+from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Mask, Matrix
 
 # More quantiles rank values more finely, and make the stored model larger.

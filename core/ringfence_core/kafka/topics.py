@@ -1,11 +1,13 @@
-"""Creates missing Kafka topics."""
+"""Creates missing Kafka topics, and publishes to one that may be missing."""
 
 import time
 from collections.abc import Iterable
+from contextlib import closing
 
 import structlog
 
 from ringfence_core.kafka.interface import REQUEST_SECONDS, Client, KafkaError
+from ringfence_schemas.records import Outgoing
 
 log = structlog.get_logger()
 
@@ -30,3 +32,11 @@ def ensure_topics(client: Client, topics: Iterable[str]) -> None:
                 "; ".join([f"these topics are missing, so create them: {names}", *failures])
             )
         time.sleep(0.1)
+
+
+def publish(client: Client, outgoing: Outgoing) -> None:
+    """Return once the records are confirmed. This suits a few records now and then."""
+    ensure_topics(client, [outgoing.topic])
+    with closing(client.producer()) as producer:
+        producer.send(outgoing)
+        producer.confirm()

@@ -36,7 +36,7 @@ def migrated_reference(manifest: Manifest, arrays: Mapping[str, Any]) -> Sample:
 def presumably_seen(manifest: Manifest, verdicts: Iterable[Verdict]) -> Seen:
     """Format 1 has no record of a version's labels, so every older verdict counts as one."""
     created = 1000 * manifest.created.timestamp()
-    ledger = VerdictLedger(verdict for verdict in verdicts if (verdict.ts or 0) <= created)
+    ledger = VerdictLedger(verdict for verdict in verdicts if verdict.time <= created)
     # Any known anomalies beyond the verdicts' examples came from a file, or from Python.
     examples = len(ledger.examples("anomalous", manifest.blueprint.layout))
     known = manifest.training.rows.get("known_anomalies", math.inf)

@@ -1,7 +1,6 @@
 """Publishes verdicts, and reads verdicts and alerts from their topics."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -10,7 +9,7 @@ import structlog
 
 from ringfence_core.kafka import Client, connect
 from ringfence_core.kafka.reading import read_topic
-from ringfence_core.kafka.topics import ensure_topics
+from ringfence_core.kafka.topics import publish
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.messages import Alert, Verdict
@@ -34,10 +33,8 @@ class Feedback:
 
     def publish(self, verdicts: Sequence[Verdict], output: OutputFormat) -> None:
         keys = [None if each.entity is None else str(each.entity).encode() for each in verdicts]
-        ensure_topics(self.client, [self.feedback_topic])
-        with closing(self.client.producer()) as producer:
-            producer.send(Outgoing(self.feedback_topic, keys, list(map(output.encoder, verdicts))))
-            producer.confirm()
+        values = list(map(output.encoder, verdicts))
+        publish(self.client, Outgoing(self.feedback_topic, keys, values))
 
     def verdicts(self) -> list[Verdict]:
         """The verdicts that the topic holds now."""

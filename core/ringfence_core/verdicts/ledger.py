@@ -1,12 +1,12 @@
 """The verdicts that are in force, each with examples of the events that it is about."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
+from ringfence_core.clock import now_ms
 from ringfence_core.sample import Integers, Sample, entity_hashes
 from ringfence_core.verdicts.erasures import Erased, Erasure
 from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
@@ -163,7 +163,7 @@ def example_rows(examples: Iterable[FeatureArray | FeatureMap], layout: Layout) 
 def _is_about(verdict: Verdict, event_time: int) -> bool:
     """An entity is cleared for what it had done by then, not for what it has done since."""
     clears_entity = verdict.label == "normal" and not verdict.alert_id
-    return not (clears_entity and verdict.time < event_time <= 1000 * time.time())
+    return not (clears_entity and verdict.time < event_time <= now_ms())
 
 
 def _inherited_examples(earlier: Verdict | None, later: Verdict) -> list[FeatureArray | FeatureMap]:

@@ -1,6 +1,5 @@
 """Lists dead letters, or sends them to the input topic again."""
 
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ringfence_core.clock import now_ms
 from ringfence_core.kafka import Client, connect
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.settings import Settings
@@ -27,7 +27,7 @@ class Letter(NamedTuple):
 
 def run(settings: Settings, action: str, cause: str | None, since: int, until: int | None) -> None:
     client = connect(settings.connection)
-    until = until or int(1000 * time.time())
+    until = until or now_ms()
     letters = _letters(read_topic(client, settings.dead_letter_topic, since, until), cause)
     if action == "list":
         for letter in letters:

@@ -7,9 +7,9 @@ players, as at night. Drift needs both: many entities are unusual, and the other
 import numpy as np
 import structlog
 
-from ringfence_core.detector.calibration import Vector
 from ringfence_core.detector.model import Model
 from ringfence_core.population import MAX_LOGGED_FEATURES, EntityRounds
+from ringfence_core.sample import Vector
 from ringfence_core.scoring import Scored
 from ringfence_schemas.batch import Mask, Matrix
 
