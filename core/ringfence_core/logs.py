@@ -10,6 +10,8 @@ from structlog.typing import EventDict, Processor
 
 from ringfence_schemas.text import printable
 
+CLIENT_LOGGERS = ("kafka", "librdkafka")
+
 
 class OnceAMinute(logging.Filter):
     """Lets each distinct Kafka client message through once a minute, ignoring the numbers in it.
@@ -23,7 +25,7 @@ class OnceAMinute(logging.Filter):
         self._seen: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if not record.name.startswith(("kafka", "librdkafka")):
+        if not record.name.startswith(CLIENT_LOGGERS):
             return True
         if (minute := time.monotonic() // 60) != self._minute:
             self._minute, self._seen = minute, set()
@@ -31,6 +33,14 @@ class OnceAMinute(logging.Filter):
         is_new = pattern not in self._seen
         self._seen.add(pattern)
         return is_new
+
+
+def _without_socket_traceback(record: logging.LogRecord) -> bool:
+    """A lost connection is routine. kafka-python logs it with a traceback, like a crash."""
+    error = record.exc_info[1] if record.exc_info else None
+    if record.name.startswith(CLIENT_LOGGERS) and isinstance(error, OSError):
+        record.msg, record.args, record.exc_info = f"{record.getMessage()}: {error}", (), None
+    return True
 
 
 def _escape_text(_logger: object, _level: str, entry: EventDict) -> EventDict:
@@ -58,6 +68,7 @@ def configure_logging(level: str) -> None:
         else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     )
     handler = logging.StreamHandler()
+    handler.addFilter(_without_socket_traceback)
     handler.addFilter(OnceAMinute())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
