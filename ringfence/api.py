@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from os import PathLike
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ringfence.rows import Rows, as_matrix, entities_of, layout_of
+from ringfence.rows import Rows, identifiers, read, survey
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model, Scores
-from ringfence_core.sample import entity_hashes
+from ringfence_core.sample import Sample, entity_hashes
 from ringfence_core.store.documents import Training
 from ringfence_core.store.models import ModelStore
 from ringfence_core.store.seen import Seen
 from ringfence_schemas.batch import Matrix, mostly_missing
 from ringfence_schemas.errors import RingfenceError
-from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
 from ringfence_trainer import pipeline
 from ringfence_trainer.fitting import Options
@@ -50,8 +50,8 @@ class Detector:
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        """The features in the order that arrays must follow, or None if they have no names."""
-        return self.model.layout.names
+        """The numbers in the order that arrays must follow, then any categories. Or else None."""
+        return self.model.layout.fields or None
 
     @property
     def alert_rate(self) -> float:
@@ -62,15 +62,15 @@ class Detector:
         """Score how unusual each row is.
 
         Args:
-            rows: One row or many. A frame's columns are matched to the features by name.
+            rows: One row or many. Frames, dicts and labelled rows are matched by name.
 
         Returns:
             The arrays `score`, `p_value`, `anomaly`, `autoencoder` and `svdd`. A row that lacks
             over half of its values cannot be judged: its numbers are NaN, with a warning.
         """
-        matrix = as_matrix(rows, self.model.layout)
-        scores = self.model.score(matrix)
-        if (unreadable := mostly_missing(matrix)).any():
+        events = read(rows, self.model.layout)
+        scores = self.model.score(events.features, segments=events.segment_hashes)
+        if (unreadable := mostly_missing(events.features, self.model.layout)).any():
             message = f"{unreadable.sum():,} rows lack most of their values, and score as NaN"
             warnings.warn(message, stacklevel=2)
             for column in (scores.score, scores.p_value, scores.autoencoder, scores.svdd):
@@ -85,15 +85,19 @@ class Detector:
         Args:
             rows: As for `score`.
         """
-        return self.model.embed(as_matrix(rows, self.model.layout))
+        events = read(rows, self.model.layout)
+        return self.model.embed(events.features, events.segment_hashes)
 
-    def reconstruct(self, rows: Rows) -> Matrix:
-        """Return the values that the model expected for each row, in the rows' own units.
+    def reconstruct(self, rows: Rows) -> NDArray[np.floating]:
+        """Return the numbers that the model expected for each row, in the rows' own units.
 
         Args:
             rows: As for `score`.
         """
-        return self.model.expected(as_matrix(rows, self.model.layout))
+        layout = self.model.layout
+        events = read(rows, layout)
+        expected = self.model.expected(events.features, events.segment_hashes)
+        return (expected + layout.offsets if layout.origins else expected)[:, : layout.numbers]
 
     def explain(self, rows: Rows) -> list[list[Reason]]:
         """Find the features that add most to each row's score.
@@ -104,7 +108,8 @@ class Detector:
         Returns:
             Up to five reasons for each row, with `feature`, `observed`, `expected` and `share`.
         """
-        return self.model.explain(as_matrix(rows, self.model.layout))
+        events = read(rows, self.model.layout)
+        return self.model.explain(events.features, None, events.segment_hashes, events.texts)
 
     def save(self, store: str | PathLike[str]) -> str:
         """Make this the store's current model, without the gate's checks. Workers then serve it.
@@ -128,6 +133,7 @@ def fit(
     seed: int = 0,
     *,
     entities: Sequence[str | int] | None = None,
+    segment_by: str | Sequence[str] = (),
     preset: str = "default",
     alert_rate: float = DEFAULT_ALERT_RATE,
     device: DeviceName = "auto",
@@ -135,14 +141,15 @@ def fit(
     """Fit a detector to rows that are mostly normal.
 
     Args:
-        rows: At least 20 rows, as a matrix, a list of rows, or a pandas or polars frame. NaN and
-            None are missing values.
+        rows: At least 20 rows, as a matrix, one column, a list of rows or dicts, or a pandas or
+            polars frame. NaN and None are missing values. Text in a frame or dicts is a category.
         known_anomalies: Rows that are known to be bad. The detector also flags rows like these.
         feature_names: A name for each column. For a frame, these choose the columns to use.
         shape: Give (channels, height, width) or (height, width) if the rows are images.
         seed: On one machine, the same rows and seed give the same model.
         entities: The account behind each row, if accounts have several rows. By default, this is a
             frame's entity column, such as `player`. Without one, each row is a separate entity.
+        segment_by: The columns that name a row's segment. Each row is judged against its own.
         preset: The networks and how they are trained. docs/models.md lists the presets.
         alert_rate: The share of normal rows to flag, between 0 and 1.
         device: "cpu", "cuda" or "mps". "auto" takes a CUDA GPU if there is one.
@@ -156,17 +163,21 @@ def fit(
         >>> detector.score([[3, 400], [23, 90_000]]).anomaly.tolist()
         [False, True]
     """
-    layout = layout_of(rows) if feature_names is None else Layout.named([*map(str, feature_names)])
     options = Options(preset, shape, seed, _checked(alert_rate), choose_device(device))
-    known = None if known_anomalies is None else as_matrix(known_anomalies, layout)
-    matrix = as_matrix(rows, layout)
-    if entities is None:
-        entities = entities_of(rows, layout)
-    if entities is not None and len(entities) != len(matrix):
-        raise RingfenceError(f"{len(entities):,} entities were given for {len(matrix):,} rows")
-    codes = None if entities is None else entity_hashes(entities)
-    model = pipeline.fit(matrix, layout, options, known, codes)
-    model.seen = Seen.of(known, entities_of(known_anomalies, layout))
+    names = None if feature_names is None else [*map(str, feature_names)]
+    layout, events = survey(rows, names, segment_by)
+    count, known, senders = len(events.features), None, None
+    if known_anomalies is not None:
+        if count != layout.width and _are_labels(known_anomalies, count):
+            raise RingfenceError(
+                "fit takes no labels: give the normal rows, and the bad rows as known_anomalies"
+            )
+        bad = read(known_anomalies, layout, features_only=False)
+        known, senders = Sample.of_rows(bad.features, segments=bad.segment_hashes), bad.entities
+    entities = events.entities if entities is None else entities
+    codes = None if entities is None else entity_hashes(identifiers(entities, count))
+    model = pipeline.fit(events.features, layout, options, known, codes, events.segment_hashes)
+    model.seen = Seen.of(known.features if known else None, senders)
     return Detector(model.to(device))
 
 
@@ -201,6 +212,12 @@ def load(
     if alert_rate is not None:
         model.alert_rate = _checked(alert_rate)
     return Detector(model)
+
+
+def _are_labels(given: Rows, count: int) -> bool:
+    """Whether this is the `y` of scikit-learn's `fit(X, y)`."""
+    is_long_enough = not hasattr(given, "toarray") and len(given) == count
+    return is_long_enough and not hasattr(given, "columns") and np.isscalar(next(iter(given)))
 
 
 def _checked(alert_rate: float) -> float:

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ringfence.files.cells import CellError
 from ringfence.files.times import TimeReader
-from ringfence.rows import Rows, as_matrix, entities_of, layout_of, times_of
+from ringfence.rows import Rows, identifiers, survey
 from ringfence_cases.accumulator import Accumulator
-from ringfence_cases.profiles import Profiles
+from ringfence_cases.profiles import Context, Profiles
 from ringfence_cases.queue import Queue
 from ringfence_core.clock import now_ms
 from ringfence_core.detector.devices import choose_device
-from ringfence_core.sample import Integers, Sample, entity_hashes
+from ringfence_core.sample import Integers, Sample, entity_hashes, segment_hashes
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -32,6 +33,11 @@ class Events(NamedTuple):
     rows: Matrix
     entities: Sequence[Identifier]
     times: Integers
+    contexts: NDArray[np.object_] | None = None
+
+    @property
+    def segments(self) -> Integers | None:
+        return None if self.contexts is None else segment_hashes([c.segment for c in self.contexts])
 
 
 def triage(
@@ -39,6 +45,8 @@ def triage(
     entities: Sequence[Identifier] | None = None,
     times: Sequence[Any] | None = None,
     seed: int = 0,
+    *,
+    segment_by: str | Sequence[str] = (),
 ) -> Queue:
     """Rank the entities behind some events, for an analyst to work through.
 
@@ -49,6 +57,7 @@ def triage(
         times: Each row's time, in epoch milliseconds or as datetimes. By default a frame's time
             column. An entity's recent events count more than its old ones.
         seed: On one machine, the same rows, verdicts and seed give the same queue.
+        segment_by: The columns that name a row's segment, as for `fit`.
 
     Raises:
         RingfenceError: The rows cannot be read, or there are fewer than 20 entities.
@@ -63,40 +72,43 @@ def triage(
         >>> 7 in queue.next(20)
         False
     """
-    layout = layout_of(rows)
-    matrix = as_matrix(rows, layout)
-    if entities is None:
-        entities = entities_of(rows, layout) or range(len(matrix))
-    if times is None:
-        times = times_of(rows, layout)
-    names, epochs = np.array(entities, object).tolist(), _epochs(times, len(matrix))
-    for what, given in (("entities", names), ("times", epochs)):
-        if len(given) != len(matrix):
-            raise RingfenceError(f"{len(given):,} {what} were given for {len(matrix):,} rows")
-    step = CHUNK_VALUES // layout.width
-    chunks = [slice(start, start + step) for start in range(0, len(matrix), step)]
-    options = Options(seed=seed, device=choose_device("auto"))
-    return queue_of(
-        lambda: (Events(matrix[c], names[c], epochs[c]) for c in chunks), layout, options
-    )
+    layout, events = survey(rows, segment_by=segment_by)
+    count = len(events.features)
+    given = events.entities if entities is None else entities
+    names = list[Identifier](range(count)) if given is None else identifiers(given, count)
+    epochs = _epochs(events.times if times is None else times, count)
+    if len(epochs) != count:
+        raise RingfenceError(f"{len(epochs):,} times were given for {count:,} rows")
+    contexts = np.fromiter(map(Context, events.segments), object) if events.segments else None
+
+    def read() -> Iterator[Events]:
+        step = CHUNK_VALUES // layout.width
+        for part in (slice(start, start + step) for start in range(0, count, step)):
+            own = None if contexts is None else contexts[part]
+            yield Events(events.features[part], names[part], epochs[part], own)
+
+    return queue_of(read, layout, Options(seed=seed, device=choose_device("auto")))
 
 
 def queue_of(read: Callable[[], Iterator[Events]], layout: Layout, options: Options) -> Queue:
     """Read the events twice: to fit a detector, and to score them and sum up each entity."""
-    sampler = Sampler(layout.width, options.seed)
+    sampler = Sampler(layout, options.seed)
     for events in read():
-        sampler.add(Sample.of_rows(events.rows, entity_hashes(events.entities)))
+        sampler.add(
+            Sample.of_rows(events.rows, entity_hashes(events.entities), segments=events.segments)
+        )
     sample = sampler.sample()
     # No threshold is used here, so a small population needs no warning about it.
     unbounded = replace(options, alert_rate=0.5)
-    model = pipeline.fit(sample.features, layout, unbounded, entities=sample.entities)
+    model = pipeline.fit(sample.features, layout, unbounded, None, sample.entities, sample.segments)
     model.alert_rate = options.alert_rate
     # An event that is dated in the future would make all of its entity's other events fade.
     now = now_ms()
     profiles = Accumulator(Profiles.empty(layout))
-    for rows, entities, times in read():
-        scores = model.score(rows).score
-        profiles.add(Profiles.of(layout, rows, entities, times.clip(max=now), scores))
+    for events in read():
+        rows, entities, times, contexts = events
+        scores = model.score(rows, segments=events.segments).score
+        profiles.add(Profiles.of(layout, rows, entities, times.clip(max=now), scores, contexts))
     return Queue(profiles.total(), model, options.seed)
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 UV = Path(sys.executable).with_name("uv")
 
-USER_EXTRAS = "console", "fast", "postgres", "s3", "baselines", "plots"
-TEST_TOOLS = "hypothesis", "pandas", "polars", "pytest", "pytest-timeout"
+USER_EXTRAS = "console", "fast", "postgres", "registry", "s3", "baselines", "plots"
+TEST_TOOLS = "hypothesis", "openpyxl", "pandas", "polars", "pytest", "pytest-timeout"
 TESTS = (
     "tests/schemas",
     "tests/files",

@@ -21,13 +21,13 @@ from ringfence_cases.database.connection import Database
 from ringfence_cases.database.erasures import carry_out
 from ringfence_cases.database.evidence import Evidence, OvertakenError, Position
 from ringfence_cases.days import Days
-from ringfence_cases.profiles import HALF_LIFE_MS, Profiles
+from ringfence_cases.profiles import HALF_LIFE_MS, Profiles, contexts_of
 from ringfence_core.clock import now_ms
+from ringfence_core.codecs import decoder_for
 from ringfence_core.kafka import Consumer, KafkaError, connect
 from ringfence_core.kafka.assignment import Assignment
 from ringfence_core.kafka.reading import POLL_SECONDS, read_to_end
 from ringfence_core.scoring import StreamScorer
-from ringfence_core.segments import segments_of
 from ringfence_core.settings import Settings
 from ringfence_core.sources import arrival_times
 from ringfence_core.verdicts.erasures import Erased
@@ -128,9 +128,9 @@ class Collector:
         due = time.monotonic() + max(WRITE_SECONDS, WAIT_PER_WRITE * self._write_seconds)
         model, has_more = self._models.get(), False
         if not self._scorer or self._scorer.model is not model:
-            self._scorer = StreamScorer(model)
+            self._scorer = StreamScorer(model, decoder_for(self._settings))
         erased, erasure = self._evidence.erasures()
-        sums = _Sums(self._scorer, self._stored, erased, self._settings.segment_fields)
+        sums = _Sums(self._scorer, self._stored, erased)
         limit = SQLITE_WRITE_ENTITIES if self._database.has_one_writer else math.inf
         for records in chunks:
             self._expected |= records.next_offsets()
@@ -151,14 +151,7 @@ class Collector:
 class _Sums:
     """What has been read since the last write. The offsets are never kept without their sums."""
 
-    def __init__(
-        self,
-        scorer: StreamScorer,
-        starts: dict[int, Position],
-        erased: Erased,
-        segment_by: list[str],
-    ) -> None:
-        self._segment_by = segment_by
+    def __init__(self, scorer: StreamScorer, starts: dict[int, Position], erased: Erased) -> None:
         self._scorer, self._erased, layout = scorer, erased, scorer.model.layout
         self._latest = {partition: start.arrival for partition, start in starts.items()}
         self.ends: dict[int, Position] = {}
@@ -177,9 +170,9 @@ class _Sums:
             kept &= ~np.array(list(map(self._erased.covers, entities, arrived.tolist())), bool)
         rows, names = batch.features[kept], list(compress(entities, kept))
         times, scores = times[kept], scored.scores.score[kept]
-        sources = list(compress(batch.records, kept))
-        segments = segments_of(records, sources, self._segment_by) if self._segment_by else None
-        self.profiles.add(Profiles.of(scored.model.layout, rows, names, times, scores, segments))
+        contexts = contexts_of(batch)
+        contexts = None if contexts is None else contexts[kept]
+        self.profiles.add(Profiles.of(scored.model.layout, rows, names, times, scores, contexts))
         self.days.add(Days.of(rows, names, times, scores))
         for partition, offset in records.next_offsets().items():
             self.ends[partition] = Position(offset, int(self._latest[partition]))

@@ -8,9 +8,9 @@ from ringfence_cases.database.connection import Database
 from ringfence_cases.database.evidence import read_profiles
 from ringfence_cases.database.history import histories
 from ringfence_core.verdicts.ledger import EXAMPLES_PER_VERDICT
-from ringfence_schemas.batch import as_features
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Verdict
+from ringfence_schemas.rows import as_features
 
 
 def with_examples(verdicts: Sequence[Verdict], database: Database, layout: Layout) -> list[Verdict]:
@@ -36,6 +36,8 @@ def with_examples(verdicts: Sequence[Verdict], database: Database, layout: Layou
         mean = as_features(profiles.recent.mean[number, :-1], layout)
         if not examples or (verdict.label == "normal" and mean not in examples):
             examples = [*examples, mean]
-        return replace(verdict, examples=examples)
+        return replace(
+            verdict, examples=examples, segment=verdict.segment or profiles.context(number).segment
+        )
 
     return list(map(completed, verdicts))

@@ -1,19 +1,21 @@
 """Sums up each entity's events, so that everything after this costs by the entity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ringfence_cases.moments import Moments
 from ringfence_core.clock import DAY_MS
-from ringfence_core.sample import Integers, Vector
-from ringfence_schemas.batch import Matrix
+from ringfence_core.sample import Integers, Vector, segment_hashes
+from ringfence_schemas.batch import Batch, Matrix
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
+from ringfence_schemas.values import Scalar
 
 # An event counts half as much as one that the same entity sent this much later. A shorter time
 # follows a change of habits sooner, on fewer events.
@@ -24,6 +26,21 @@ RECENT_HALF_LIFE_MS = DAY_MS
 SAMPLE_ENTITIES = 4000
 
 
+class Context(Struct, array_like=True, gc=False):
+    """What an event says about its entity, beside its features."""
+
+    segment: str | None = None
+    fields: dict[str, Scalar] | None = None
+
+
+def contexts_of(batch: Batch) -> NDArray[np.object_] | None:
+    if not (batch.segments or batch.carried):
+        return None
+    events = range(len(batch))
+    contexts = map(Context, map(batch.segment_of, events), map(batch.carried_by, events))
+    return np.fromiter(contexts, object, len(batch))
+
+
 @dataclass(frozen=True)
 class Profiles:
     """A row for each entity. The moments have a column for each feature, and then the score's."""
@@ -32,8 +49,8 @@ class Profiles:
     entities: list[Identifier]
     events: Integers
     last_times: Integers
-    segments: NDArray[np.object_]
-    """The segment of each entity's last event, or None."""
+    contexts: NDArray[np.object_]
+    """The `Context` of each entity's last event, or None."""
     overall: Moments
     recent: Moments
 
@@ -45,10 +62,10 @@ class Profiles:
         entities: Sequence[Identifier],
         times: Integers,
         scores: Vector,
-        segments: Sequence[str | None] | None = None,
+        contexts: NDArray[np.object_] | None = None,
     ) -> "Profiles":
         values = Moments.of_values(np.column_stack([rows, scores.astype(np.float32)]))
-        own = np.full(len(rows), None) if segments is None else np.array(segments, object)
+        own = np.full(len(rows), None) if contexts is None else contexts
         return cls(layout, list(entities), np.ones_like(times), times, own, values, values).pooled()
 
     @classmethod
@@ -64,7 +81,7 @@ class Profiles:
             [entity for part in parts for entity in part.entities],
             np.concatenate([part.events for part in parts]),
             np.concatenate([part.last_times for part in parts]),
-            np.concatenate([part.segments for part in parts]),
+            np.concatenate([part.contexts for part in parts]),
             Moments.stack([part.overall for part in parts]),
             Moments.stack([part.recent for part in parts]),
         )
@@ -72,7 +89,7 @@ class Profiles:
     def __len__(self) -> int:
         return len(self.entities)
 
-    @property
+    @cached_property
     def means(self) -> Matrix:
         """NaN where the entity never sent the feature."""
         return self.overall.mean[:, :-1]
@@ -82,34 +99,33 @@ class Profiles:
         """The means of some entities, which stand for the population."""
         return np.ascontiguousarray(self.means[:: 1 + len(self) // SAMPLE_ENTITIES])
 
+    def context(self, number: int) -> Context:
+        return self.contexts[number] or Context()
+
+    def segments(self, numbers: Iterable[int]) -> Integers | None:
+        return segment_hashes([self.context(number).segment for number in numbers])
+
     def take(self, rows: Sequence[int]) -> "Profiles":
         entities = [self.entities[row] for row in rows]
-        facts = self.events[rows], self.last_times[rows], self.segments[rows]
+        facts = self.events[rows], self.last_times[rows], self.contexts[rows]
         return Profiles(self.layout, entities, *facts, self.overall[rows], self.recent[rows])
 
     def in_layout(self, layout: Layout) -> "Profiles":
         """Keep what is known of the features that are also in another layout."""
         if layout == self.layout:
             return self
-        if layout.names and self.layout.names:
-            known = {name: place for place, name in enumerate(self.layout.names)}
-            places = [known.get(name, -1) for name in layout.names]
-        else:
-            places = [n if layout.width == self.layout.width else -1 for n in range(layout.width)]
-        columns = np.array([*places, self.layout.width])
+        columns = np.append(layout.places_in(self.layout), self.layout.width)
+        shifts = np.append(self.layout.offsets[columns[:-1]] - layout.offsets, 0)
 
         def rearranged(moments: Moments) -> Moments:
             weight, mean, variance = moments[:, columns].arrays
-            weight[:, columns < 0], mean[:, columns < 0], variance[:, columns < 0] = (
-                0,
-                np.nan,
-                np.nan,
-            )
-            return Moments(weight, mean, variance)
+            weight[:, columns < 0] = 0
+            mean[:, columns < 0] = variance[:, columns < 0] = np.nan
+            return Moments(weight, (mean + shifts).astype(np.float32), variance)
 
         moments = rearranged(self.overall), rearranged(self.recent)
         return Profiles(
-            layout, self.entities, self.events, self.last_times, self.segments, *moments
+            layout, self.entities, self.events, self.last_times, self.contexts, *moments
         )
 
     def pooled(self) -> Self:
@@ -119,14 +135,14 @@ class Profiles:
         last_times = np.full(len(numbers), np.iinfo(np.int64).min)
         np.maximum.at(last_times, owners, self.last_times)
         ages = last_times[owners] - self.last_times
-        segments = np.full(len(numbers), None)
-        segments[owners[ages == 0]] = self.segments[ages == 0]
+        contexts = np.full(len(numbers), None)
+        contexts[owners[ages == 0]] = self.contexts[ages == 0]
         return type(self)(
             self.layout,
             list(numbers),
             np.bincount(owners, self.events).astype(np.int64),
             last_times,
-            segments,
+            contexts,
             self.overall.pooled(owners, 0.5 ** (ages / HALF_LIFE_MS)),
             self.recent.pooled(owners, 0.5 ** (ages / RECENT_HALF_LIFE_MS)),
         )

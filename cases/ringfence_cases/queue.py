@@ -17,9 +17,10 @@ from ringfence_core.learner import learned_risk
 from ringfence_core.resemblance import resembles
 from ringfence_core.sample import Vector
 from ringfence_core.verdicts.ledger import example_rows
-from ringfence_schemas.batch import Mask
+from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Case, Farm, Identifier, Verdict
+from ringfence_schemas.values import as_text
 
 UNDECIDED, NORMAL, ANOMALOUS = range(3)
 LABELS = {"anomalous": ANOMALOUS, "normal": NORMAL, "undecided": UNDECIDED}
@@ -52,7 +53,7 @@ class Queue:
         if len(profiles) < MIN_ENTITIES:
             raise TooFewEntitiesError(len(profiles))
         self.profiles, self.model, self._seed = profiles, model, seed
-        self.signals = Signals(profiles, seed, earlier_farms or {})
+        self.signals = Signals(profiles, _comparable(profiles, model), seed, earlier_farms or {})
         self._reasons = Reasons(self.signals, model)
         self._numbers = {str(entity): number for number, entity in enumerate(profiles.entities)}
         self._verdicts = np.full(len(profiles), UNDECIDED, np.int8)
@@ -198,7 +199,7 @@ class Queue:
 
     def numbers_of(self, entities: Iterable[Identifier]) -> list[int]:
         try:
-            return [self._numbers[str(entity)] for entity in entities]
+            return [self._numbers[as_text(entity) or ""] for entity in entities]
         except KeyError as error:
             raise RingfenceError(f"the entity {error.args[0]!r} is not among the rows") from None
 
@@ -248,8 +249,9 @@ class Queue:
                 signals.farm_ids[farm] if (farm := signals.farm_of[number]) >= 0 else None,
                 int(profiles.events[number]),
                 int(profiles.last_times[number]),
-                profiles.segments[number],
+                profiles.context(number).segment,
                 chance,
+                profiles.context(number).fields,
             )
             for (number, chance), (kind, reason) in zip(chosen, reasons, strict=True)
         ]
@@ -261,3 +263,10 @@ class Queue:
     def _rng(self) -> np.random.Generator:
         """The same verdicts always give the same queue."""
         return np.random.default_rng([self._seed, int(np.count_nonzero(self._verdicts))])
+
+
+def _comparable(profiles: Profiles, model: Model) -> Matrix:
+    """The entities' means, without the differences between their segments."""
+    if not model.segments:
+        return profiles.means
+    return model.segments.standardised(profiles.means, profiles.segments(range(len(profiles))))

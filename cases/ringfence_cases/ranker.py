@@ -16,12 +16,13 @@ from ringfence_cases.database.lease import LEASE_MS, Lease
 from ringfence_cases.database.tables import leases
 from ringfence_cases.examples import with_examples
 from ringfence_cases.queue import Queue
+from ringfence_core.codecs import encoder_for
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.topics import publish
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.erasures import key_of
 from ringfence_core.verdicts.ledger import VerdictLedger
-from ringfence_schemas.messages import Case, Farm, Verdict
+from ringfence_schemas.messages import Case, CaseChange, Farm, Verdict
 from ringfence_schemas.records import Outgoing
 
 # So many new farms lead the console's queue. More put lone cheaters further down.
@@ -131,7 +132,7 @@ class Ranker:
             if not changes:
                 return
             keys = [str(change.entity).encode() for change in changes.values()]
-            values = list(map(output.encoder, changes.values()))
+            values = list(map(encoder_for(self._settings, topic, CaseChange), changes.values()))
             headers = [output.headers] * len(keys)
             publish(connect(self._settings.connection), Outgoing(topic, keys, values, headers))
             with self._database.writing() as connection:

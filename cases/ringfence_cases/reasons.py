@@ -24,8 +24,12 @@ MAX_COMPARED = 2000
 class Reasons:
     def __init__(self, signals: Signals, model: Model) -> None:
         self._signals, self._model, self._profiles = signals, model, signals.profiles
-        self._features = signals.profiles.layout.features
-        self._typical = [_median(column) or 0 for column in self._profiles.sample.T]
+        self._layout = layout = signals.profiles.layout
+        self._features = layout.features
+        self._typical = [
+            _typical(column, is_share=place >= layout.numbers) + layout.offsets[place]
+            for place, column in enumerate(self._profiles.sample.T)
+        ]
         self.shared = [self._shared(members) for members in signals.farms]
         """For each farm, the features in which its members are most alike, with their medians."""
 
@@ -55,20 +59,33 @@ class Reasons:
                 unusual[len(reasons)] = number
                 reasons.append(("unusual", ""))
         # The model explains all its rows at once, which is far quicker than one by one.
-        rows = self._profiles.means[list(unusual.values())]
-        for place, deviations in zip(
-            unusual, self._model.explain(rows) if unusual else [], strict=True
-        ):
+        rows, segments = (
+            self._profiles.means[[*unusual.values()]],
+            self._profiles.segments(unusual.values()),
+        )
+        explained = self._model.explain(rows, segments=segments) if unusual else []
+        for place, deviations in zip(unusual, explained, strict=True):
             reasons[place] = "unusual", self._unusual(unusual[place], deviations)
         return reasons
 
     def describe(self, values: Mapping[Feature, float]) -> str:
         """Give each value beside the population's."""
-        typical = (self._typical[self._features.index(feature)] for feature in values)
+        places = map(self._features.index, values)
         return ", ".join(
-            f"{_fact(feature, value)} (typical {format_number(usual)})"
-            for (feature, value), usual in zip(values.items(), typical, strict=True)
+            f"{self._fact(place, value)} (typical {self._shown(place, self._typical[place])})"
+            for place, value in zip(places, values.values(), strict=True)
         )
+
+    def _fact(self, place: int, value: float) -> str:
+        if place < self._layout.numbers:
+            return _fact(self._features[place], value)
+        spans = zip(self._layout.categories, self._layout.spans, strict=True)
+        category, span = next(pair for pair in spans if place < pair[1].stop)
+        fact = _fact(category.name, category.values[place - span.start])
+        return f"{fact} in {self._shown(place, value)} of events"
+
+    def _shown(self, place: int, value: float) -> str:
+        return format_number(value) if place < self._layout.numbers else f"{value:.0%}"
 
     def _unusual(self, number: int, deviations: list[Reason]) -> str:
         facts = (
@@ -90,8 +107,9 @@ class Reasons:
         cell = np.s_[number : number + 1, place : place + 1]
         recent = self._profiles.recent[cell]
         before = self._profiles.overall[cell].without(recent).mean.item()
-        now = _fact(self._features[place], recent.mean.item())
-        return f"Unlike its own past: {now} (it was {format_number(before)})"
+        offset = self._layout.offsets[place]
+        now = self._fact(place, recent.mean.item() + offset)
+        return f"Unlike its own past: {now} (it was {self._shown(place, before + offset)})"
 
     def _like(self, lead: str, number: int, others: Integers) -> str:
         points = self._signals.points
@@ -105,16 +123,21 @@ class Reasons:
         telling = np.abs(points.mean(axis=0)) / (points.std(axis=0) + 0.1)
         values = self._profiles.means[group if values_of is None else values_of]
         return {
-            self._features[place]: median
+            self._features[place]: median + self._layout.offsets.item(place)
             for place in np.argsort(-telling)[:SHOWN_FEATURES].tolist()
             if (median := _median(values[:, place])) is not None
         }
 
 
-def _fact(feature: Feature, value: float | None) -> str:
+def _fact(feature: Feature, value: float | str | None) -> str:
     return f"{feature_name(feature)} is {'missing' if value is None else format_number(value)}"
 
 
 def _median(values: Matrix) -> float | None:
     known = values[~np.isnan(values)]
     return float(np.median(known)) if len(known) else None
+
+
+def _typical(values: Matrix, *, is_share: bool) -> float:
+    known = values[~np.isnan(values)]
+    return float((np.mean if is_share else np.median)(known)) if len(known) else 0

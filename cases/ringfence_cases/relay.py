@@ -11,7 +11,7 @@ from ringfence_cases.database.erasures import carry_out
 from ringfence_cases.database.verdict_log import logged_after
 from ringfence_core.kafka.reading import follow_from
 from ringfence_core.settings import Settings
-from ringfence_core.verdicts.feedback import Feedback, published_alerts
+from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.messages import Verdict
 
@@ -47,7 +47,7 @@ class Relay:
             for records in follow_from(consumer, starts):
                 if records:
                     ends = {f"{topic} {p}": offset for p, offset in records.next_offsets().items()}
-                    alerts = list(published_alerts(records))
+                    alerts = list(self._feedback.published_alerts(records))
                     with self._database.writing() as connection:
                         add_alerts(connection, alerts)
                         cursors.advance(connection, ends)

@@ -24,14 +24,21 @@ MIN_CHANGE_EVIDENCE = 3
 class Signals:
     """Each vector has an entry for each entity. The three signals are on the scale of -log10 p."""
 
-    def __init__(self, profiles: Profiles, seed: int, earlier_farms: Mapping[str, str]) -> None:
+    def __init__(
+        self, profiles: Profiles, comparable: Matrix, seed: int, earlier_farms: Mapping[str, str]
+    ) -> None:
+        """`comparable` holds the entities' means, standardised by any segments."""
         self.profiles = profiles
         self.points = ranked(profiles.means)
         self.neighbours = neighbours = Neighbours.of(self.points, seed)
         self.bands = activity_bands(profiles.events)
         self.own_past = OwnPast.of(profiles)
 
-        unusual = unusualness(profiles, neighbours, self.bands, seed)
+        # Farms may span segments, but an entity is unusual only among its own.
+        within = (
+            neighbours if comparable is profiles.means else Neighbours.of(ranked(comparable), seed)
+        )
+        unusual = unusualness(profiles.overall[:, -1], comparable, within, self.bands, seed)
         # Somebody always ranks first, so the evidence has to be strong in itself too.
         strength = (self.own_past.evidence - MIN_CHANGE_EVIDENCE).clip(min=0) / np.log(10)
         changed = np.minimum(tail_scores(self.own_past.evidence, self.bands), strength)

@@ -6,9 +6,9 @@ from sklearn.impute import SimpleImputer
 
 from ringfence_cases.moments import Moments
 from ringfence_cases.neighbours import Neighbours
-from ringfence_cases.profiles import Profiles
 from ringfence_cases.ranks import tail_scores
 from ringfence_core.sample import Integers, Vector
+from ringfence_schemas.batch import Matrix
 
 # The detector's signal alone counts this much, against the mean of all three signals.
 DETECTOR_ALONE = 0.9
@@ -16,9 +16,11 @@ DETECTOR_ALONE = 0.9
 CHUNK_ENTITIES = 50_000
 
 
-def unusualness(profiles: Profiles, neighbours: Neighbours, bands: Integers, seed: int) -> Vector:
+def unusualness(
+    scores: Moments, means: Matrix, neighbours: Neighbours, bands: Integers, seed: int
+) -> Vector:
     """A tail score that combines the detector, an isolation forest and the reach."""
-    signals = _evidence(profiles.overall[:, -1]), _isolation(profiles, seed), neighbours.reach
+    signals = _evidence(scores), _isolation(means, seed), neighbours.reach
     detector, *others = (tail_scores(each, bands) for each in signals)
     # What only the detector sees, such as a broken relation between features, must not be diluted.
     combined = np.maximum(DETECTOR_ALONE * detector, np.mean([detector, *others], 0))
@@ -40,9 +42,9 @@ def _evidence(scores: Moments) -> Vector:
     return np.asarray((means - centre) / np.sqrt(between + within / events + 1e-12))
 
 
-def _isolation(profiles: Profiles, seed: int) -> Vector:
-    sample = profiles.means[:: 1 + len(profiles) // CHUNK_ENTITIES]
+def _isolation(means: Matrix, seed: int) -> Vector:
+    sample = means[:: 1 + len(means) // CHUNK_ENTITIES]
     imputer = SimpleImputer(strategy="median", keep_empty_features=True).fit(sample)
     forest = IsolationForest(random_state=seed).fit(imputer.transform(sample))
-    chunks = np.array_split(profiles.means, 1 + len(profiles) // CHUNK_ENTITIES)
+    chunks = np.array_split(means, 1 + len(means) // CHUNK_ENTITIES)
     return -np.concatenate([forest.score_samples(imputer.transform(each)) for each in chunks])

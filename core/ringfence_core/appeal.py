@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from ringfence_core.detector.model import Model
-from ringfence_core.scoring import Decoded
+from ringfence_core.sample import segment_hashes
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert, Reason
@@ -28,13 +28,15 @@ class Appeal:
 
 def reproduce(alert: Alert, model: Model) -> Appeal:
     event = msgspec.msgpack.encode({"features": alert.features})
-    records = Records.of("appeal", [Record(0, 0, 0, None, event, None)])
-    excused = np.array([feature in alert.excused for feature in model.layout.features])
-    model.alert_rate = alert.alert_rate
-    scored = Decoded.of(records, model.layout, Decoder()).score(model, excused)
-    for rejection in scored.batch.rejections:
+    records, layout = Records.of("appeal", [Record(0, 0, 0, None, event, None)]), model.layout
+    batch = Decoder().decode(records, layout)
+    for rejection in batch.rejections:
         raise RingfenceError(f"the model cannot read the alert's features: {rejection.detail}")
-    score, (reasons,) = scored.scores.score.item(), model.explain(scored.batch.features, excused)
+    by_field = [feature in alert.excused for feature in layout.fields or layout.features]
+    excused = np.repeat(by_field, np.diff([*layout.field_columns, layout.width]))
+    model.alert_rate, segments = alert.alert_rate, segment_hashes([alert.segment])
+    score = model.score(batch.features, excused, segments).score.item()
+    (reasons,) = model.explain(batch.features, excused, segments, batch.texts)
     shares = {reason.feature: reason.share for reason in reasons}
     same_reasons = all(abs(r.share - shares.get(r.feature, 0)) < 0.01 for r in alert.reasons)
     same_score = math.isclose(score, alert.score, rel_tol=TOLERANCE)

@@ -13,6 +13,7 @@ from ringfence_schemas.messages import Identifier
 
 Integers = NDArray[np.int64]
 Vector = NDArray[np.float64]
+NO_SEGMENT = 0
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,23 @@ class Sample:
     """The day that each event belongs to, identified by one timestamp within that day."""
     eras: Integers
     """Each game patch starts a new era. A day can have an original and a later era's copy."""
+    segments: Integers
+    """Hashes, as `segment_hashes` gives them."""
 
     @classmethod
-    def of_rows(cls, rows: Matrix, entities: Integers | None = None, seed: int = 0) -> Self:
+    def of_rows(
+        cls,
+        rows: Matrix,
+        entities: Integers | None = None,
+        seed: int = 0,
+        segments: Integers | None = None,
+    ) -> Self:
         """Rows with no times. Without `entities`, each row is an entity of its own."""
         if entities is None:
             entities = np.random.default_rng([seed, 1]).integers(2**32, 2**40, len(rows))
-        unknown = np.zeros(len(rows), np.int64)
-        return cls(rows, entities, unknown, unknown, np.arange(len(rows)), unknown, unknown)
+        unknown, positions = np.zeros(len(rows), np.int64), np.arange(len(rows))
+        segments = unknown if segments is None else segments
+        return cls(rows, entities, unknown, unknown, positions, unknown, unknown, segments)
 
     @classmethod
     def join(cls, parts: Iterable["Sample"]) -> Self:
@@ -80,6 +90,14 @@ class Sample:
 
 def entity_hashes(entities: Sequence[Identifier]) -> Integers:
     return np.array([zlib.crc32(str(entity).encode()) for entity in entities], np.int64)
+
+
+def segment_hashes(names: Sequence[str | None] | None) -> Integers | None:
+    """Letter case does not matter. An event with no segment gets `NO_SEGMENT`."""
+    if names is None:
+        return None
+    hashes = {name: zlib.crc32((name or "").casefold().encode()) for name in set(names)}
+    return np.fromiter(map(hashes.__getitem__, names), np.int64, len(names))
 
 
 def within_loose_cap(entities: Integers) -> Mask:

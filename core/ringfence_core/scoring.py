@@ -8,19 +8,14 @@ import numpy as np
 
 from ringfence_core.detector.model import Model, Scores
 from ringfence_core.population import FeatureOutages
-from ringfence_schemas.batch import (
-    FLOAT32_MAX,
-    Batch,
-    Mask,
-    as_features,
-    mostly_missing,
-    rearranged,
-)
+from ringfence_core.sample import segment_hashes
+from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask, mostly_missing
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
 from ringfence_schemas.records import Records
+from ringfence_schemas.rows import as_features, rearranged
 
 
 @dataclass(frozen=True)
@@ -43,15 +38,19 @@ class Decoded:
         """`excused` marks the model's features that an event may lack without being unusual."""
         decoded = self if model.layout == self.layout else self._in_layout(model.layout)
         excused = np.zeros(model.layout.width, bool) if excused is None else excused
-        scores = model.score(decoded.batch.features, excused)
+        scores = model.score(
+            decoded.batch.features, excused, segment_hashes(decoded.batch.segments)
+        )
         return Scored(**vars(decoded), model=model, scores=scores, excused=excused)
 
     def _in_layout(self, layout: Layout) -> "Decoded":
         features = rearranged(self.batch.features, self.layout, layout)
         if features is None or not set(layout.features) <= set(self.layout.features):
             raise RingfenceError("the events were decoded without some of this model's features")
-        batch = replace(self.batch, features=features).readable()
-        return Decoded(self.records, layout, batch, self.replayed[~mostly_missing(features)])
+        batch = replace(self.batch, features=features).readable(layout)
+        return Decoded(
+            self.records, layout, batch, self.replayed[~mostly_missing(features, layout)]
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,10 @@ class Scored(Decoded):
     def results(self, events: slice, *, codes: bool = False) -> ResultBlock:
         """The results of a run of events that are all live or all replayed."""
         batch, scores = self.batch, self.scores
+        segments = batch.segments and batch.segments[events]
+        embedded = (
+            self.model.embed(batch.features[events], segment_hashes(segments)) if codes else None
+        )
         return ResultBlock(
             batch.ids[events],
             batch.entities[events],
@@ -76,28 +79,33 @@ class Scored(Decoded):
             None if scores.svdd is None else scores.svdd[events].tolist(),
             self.model.version,
             self.replayed.item(events.start),
-            self.model.embed(batch.features[events]).tolist() if codes else None,
+            None if embedded is None else embedded.tolist(),
+            segments,
+            {name: column[events] for name, column in batch.carried.items()} or None,
         )
 
     def alerts(self, *, drift: bool = False) -> list[Alert]:
         flagged = np.flatnonzero(self.scores.anomaly)
         if not len(flagged):
             return []
-        batch, scores, layout = self.batch, self.scores, self.model.layout
-        rows = batch.features[flagged].clip(-FLOAT32_MAX, FLOAT32_MAX)
+        batch, scores, layout = self.batch.take(flagged.tolist()), self.scores, self.model.layout
+        rows = batch.features.clip(-FLOAT32_MAX, FLOAT32_MAX)
         missing: list[list[Feature]] = [[] for _ in rows]
-        for row, place in np.argwhere(np.isnan(rows)).tolist():
-            missing[row].append(layout.features[place])
-        reasons = self.model.explain(rows, self.excused)
+        names = layout.fields or layout.features
+        for row, place in np.argwhere(np.isnan(rows)[:, layout.field_columns]).tolist():
+            missing[row].append(names[place])
+        reasons = self.model.explain(
+            rows, self.excused, segment_hashes(batch.segments), batch.texts
+        )
         excused = set(layout.select(self.excused))
         alerts = []
         for n, i in enumerate(flagged.tolist()):
             source = self._source(i)
             alerts.append(
                 Alert(
-                    batch.ids[i],
-                    batch.entities[i],
-                    batch.ts[i],
+                    batch.ids[n],
+                    batch.entities[n],
+                    batch.ts[n],
                     scores.score.item(i),
                     scores.p_value.item(i),
                     True,
@@ -105,9 +113,11 @@ class Scored(Decoded):
                     None if scores.svdd is None else scores.svdd.item(i),
                     self.model.version,
                     self.replayed.item(i),
-                    alert_id=_alert_id(source, batch.ids[i], batch.ts[i]),
+                    segment=batch.segment_of(n),
+                    fields=batch.carried_by(n),
+                    alert_id=_alert_id(source, batch.ids[n], batch.ts[n]),
                     source=source,
-                    features=as_features(rows[n], layout),
+                    features=as_features(rows[n], layout, batch.texts_of(n)),
                     missing=missing[n],
                     alert_rate=self.model.alert_rate,
                     drift=drift,
@@ -126,9 +136,9 @@ class Scored(Decoded):
 class StreamScorer:
     """Scores one batch after another with one model, as a worker does."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, decoder: Decoder | None = None) -> None:
         self.model = model
-        self._decoder = Decoder()
+        self._decoder = decoder or Decoder()
         self._outages = FeatureOutages(model)
 
     def score(self, records: Records) -> Scored:

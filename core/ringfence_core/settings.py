@@ -27,6 +27,8 @@ from ringfence_core.kafka.connection import (
     Security,
     SecurityProtocol,
 )
+from ringfence_schemas.limits import MAX_CARRIED_FIELDS
+from ringfence_schemas.names import Roles
 from ringfence_schemas.wire import OutputFormat
 
 PREFIX = "RINGFENCE_"
@@ -114,6 +116,32 @@ class Settings(BaseSettings):
     ssl_key_password_file: FilePath | None = None
     """A file that holds the key's password."""
 
+    schema_registry_url: Annotated[SecretStr, URL] | None = None
+    """A schema registry, for Avro, Protobuf and JSON Schema in Confluent's wire format."""
+    schema_registry_username: str | None = None
+    """The user, or the API key, for basic authentication there."""
+    schema_registry_password: SecretStr | None = None
+    """That user's password."""
+    schema_registry_options: Annotated[Json[dict[str, Option]], NoDecode] = Field("{}", repr=False)  # type: ignore[arg-type]
+    """More options for confluent-kafka's registry client, such as TLS or OAuth, as JSON."""
+
+    id_field: str | None = None
+    """The field or column with each event's id, if its name does not tell."""
+    entity_field: str | None = None
+    """The field or column with the entity, if its name does not tell."""
+    time_field: str | None = None
+    """The field or column with the time, or a date's and a time's with a comma between them."""
+    ignore_fields: str | None = None
+    """Fields or columns that are not features, with commas between them."""
+    feature_fields: str | None = None
+    """Fields or columns that are features, whatever their names and values suggest."""
+    carry_fields: str | None = None
+    """Fields or columns to copy into results, alerts and cases. They are not features."""
+    segment_by: str | None = None
+    """The fields or columns that name an event's segment, such as `server,class`."""
+    absent_is_zero: bool | None = None
+    """Read a feature that an event leaves out as zero. By default, the trainer works it out."""
+
     input_topic: Topic = "inputs"
     """The topic of events."""
     scores_topic: Topic = "scores"
@@ -139,7 +167,7 @@ class Settings(BaseSettings):
     group_id: str = "ringfence"
     """The workers' consumer group."""
     output_format: OutputFormat = OutputFormat.MSGPACK
-    """The encoding of results and alerts."""
+    """The encoding of results, alerts and cases. `avro` needs a schema registry."""
     result_blocks: bool = False
     """Publish results as unkeyed blocks of columns, not one a record."""
     result_codes: bool = False
@@ -176,8 +204,6 @@ class Settings(BaseSettings):
 
     database_url: SecretStr = Field("sqlite:///ringfence.db")  # type: ignore[assignment]
     """The database of evidence and cases: a SQLite file, or postgresql://USER:PASSWORD@HOST/NAME."""
-    segment_by: str | None = None
-    """The fields that name an event's segment, such as `server,class`, for the console's filter."""
     case_rate: float = Field(0.01, gt=0, lt=1)
     """The bar for a case: this share of equally active, undecided entities is over it."""
     cleared_for: Duration = Field("30d")  # type: ignore[assignment]
@@ -233,6 +259,12 @@ class Settings(BaseSettings):
             raise ValueError("OIDC_ISSUER and OIDC_CLIENT_ID go together")
         if self.webhook_url and not self.webhook_secret:
             raise ValueError("WEBHOOK_URL needs a WEBHOOK_SECRET")
+        if bool(self.schema_registry_username) != bool(self.schema_registry_password):
+            raise ValueError("SCHEMA_REGISTRY_USERNAME and SCHEMA_REGISTRY_PASSWORD go together")
+        if self.output_format is OutputFormat.AVRO and not self.schema_registry_url:
+            raise ValueError("OUTPUT_FORMAT=avro needs a SCHEMA_REGISTRY_URL")
+        if len(self.roles.carry) > MAX_CARRIED_FIELDS:
+            raise ValueError(f"CARRY_FIELDS can name at most {MAX_CARRIED_FIELDS} fields")
         return self
 
     @property
@@ -241,8 +273,27 @@ class Settings(BaseSettings):
         return [topic for name, topic in self._topics if name != "cases_topic"]
 
     @property
-    def segment_fields(self) -> list[str]:
-        return [name.strip() for name in (self.segment_by or "").split(",") if name.strip()]
+    def roles(self) -> Roles:
+        return Roles(
+            self.id_field,
+            self.entity_field,
+            self.time_field,
+            ignore=_names(self.ignore_fields),
+            feature=_names(self.feature_fields),
+            carry=_names(self.carry_fields),
+            segment_by=_names(self.segment_by),
+            absent_is_zero=self.absent_is_zero,
+        )
+
+    @property
+    def registry_options(self) -> dict[str, Option]:
+        if not self.schema_registry_url:
+            return {}
+        options: dict[str, Option] = {"url": self.schema_registry_url.get_secret_value()}
+        if password := self.schema_registry_password:
+            user_info = f"{self.schema_registry_username}:{password.get_secret_value()}"
+            options["basic.auth.user.info"] = user_info
+        return options | self.schema_registry_options
 
     @property
     def cases_group(self) -> str:
@@ -285,3 +336,7 @@ class Settings(BaseSettings):
 
 def _secret(file: Path | None) -> str | None:
     return file.read_text(encoding="utf-8").rstrip("\r\n") if file else None
+
+
+def _names(listed: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (listed or "").split(",") if name.strip())

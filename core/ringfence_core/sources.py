@@ -45,9 +45,9 @@ class RecordSource(EventSource):
     decoder: Decoder = field(default_factory=Decoder)
 
     def layout(self, current: Layout | None = None) -> Layout | None:
-        survey = LayoutSurvey()
+        survey = LayoutSurvey(self.decoder)
         for records in self.read():
-            survey.add_records(records, self.decoder)
+            survey.add(records)
         return survey.layout(current)
 
     def batches(self, layout: Layout) -> Iterator[Batch]:

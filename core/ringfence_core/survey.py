@@ -1,200 +1,181 @@
-"""Chooses a model's features from what the traffic carries.
+"""Samples a stream's records, and works out the layout that a model should read."""
 
-Each entity has one vote, so a busy or hostile sender cannot choose the features for everybody.
-"""
-
-import sys
-from collections import Counter
-from collections.abc import Sequence, Sized
-from functools import lru_cache
-from itertools import compress, zip_longest
-from typing import Any, NamedTuple
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
+import structlog
+from msgspec.structs import replace
 
 from ringfence_core.feature_order import names_in_array_order
-from ringfence_core.reservoir import Reservoir
-from ringfence_core.sample import entity_hashes, within_loose_cap
+from ringfence_core.field_choice import FieldChoice
+from ringfence_core.field_kinds import Values, leaves_zeros_out, with_origins
+from ringfence_core.reservoir import Column, Reservoir
+from ringfence_core.sample import Integers, Vector, entity_hashes, within_loose_cap
+from ringfence_core.sightings import Sighting, Sightings
+from ringfence_core.votes import MIN_NAME_SHARE, Votes
 from ringfence_schemas.batch import Mask, as_float32
 from ringfence_schemas.decoding import Decoder
-from ringfence_schemas.decoding.envelope import CheckedEnvelope, Envelope, named_numbers
-from ringfence_schemas.errors import BadRecordError
+from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_WIDTH
-from ringfence_schemas.messages import Identifier
-from ringfence_schemas.records import Records
+from ringfence_schemas.records import Record, Records
+from ringfence_schemas.values import as_text
 
-# A larger sample measures rare names more exactly, and takes more memory.
+log = structlog.get_logger()
+
+# Only so many records, or bytes, are decoded. More find the honest entities behind a busier sender
+# that has no key, and take more time.
+SAMPLED_RECORDS, SAMPLED_BYTES = 12_000, 2**24
+# A larger sample measures rare names and values more exactly, and takes more memory.
 SAMPLED_EVENTS = 5000
-# Producers may leave out a name whose value is missing, so a name is a feature even if only this
-# share of the entities sends it.
-MIN_NAME_SHARE = 0.05
-# A layout may be chosen even if it reads this share of the entities less than the best one does.
-# Without this slack, one stray account could keep a new feature out for ever.
-SLACK = 0.005
-# Values are kept only for events up to this width, to bound the sample's memory.
-MAX_EXAMPLE_WIDTH = 256
-
-Form = tuple[str, ...] | int
-"""The names that an event has values for or, for an array, its width."""
-
-
-class SampledEvent(NamedTuple):
-    form: Form
-    features: Any = None
+# A log entry names at most this many fields.
+MAX_LOGGED_FIELDS = 100
 
 
 class LayoutSurvey:
-    def __init__(self) -> None:
-        self._reservoir = Reservoir(SAMPLED_EVENTS, 0, lambda columns: within_loose_cap(columns[0]))
-        self.add([], [])
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._reservoir = Reservoir(SAMPLED_RECORDS, 0, _may_stay)
+        self._count = 0
+        self.add(Records(""))
 
-    def add(self, entities: Sequence[Identifier], sampled: Sequence[SampledEvent]) -> None:
-        self._reservoir.add(entity_hashes(entities), np.fromiter(sampled, object, len(sampled)))
-
-    def add_records(self, records: Records, decoder: Decoder) -> None:
-        entities: list[Identifier] = []
-        sampled: list[SampledEvent] = []
-        for record in records:
-            try:
-                envelope = decoder.envelope(record.value)
-                rows = next(iter(envelope.column_lengths()), 1)
-                described = _describe(envelope, rows)
-            except BadRecordError:
-                continue
-            if described:
-                sampled += described
-                entities += _entities(envelope, record.key, record[:2], rows)
-        self.add(entities, sampled)
-
-    def layout(self, current: Layout | None, preferred: Layout | None = None) -> Layout | None:
-        """Choose the first layout that reads nearly as many entities as the best one does.
-
-        The order is `preferred`, the layouts of names from the fullest down, `current`, and the
-        most common array width.
-        """
-        votes = self._votes()
-        widths = Counter({form: share for form, share in votes.items() if isinstance(form, int)})
-        choices = [preferred, *self._named_layouts(votes, current), current]
-        choices += [Layout(width) for width, _ in widths.most_common(1)]
-        shares = {each: _share_read(each, votes, current) for each in choices if each}
-        best = max(shares.values(), default=0)
-        return next((each for each, share in shares.items() if share >= best - SLACK), None)
-
-    def _votes(self) -> dict[Form, float]:
-        """The share of entities that send each form. An entity's vote is split over its events."""
-        entities, sampled = self._reservoir.columns()
-        events = Counter(entities.tolist())
-        votes: dict[Form, float] = {}
-        for entity, (form, _) in zip(entities.tolist(), sampled, strict=True):
-            votes[form] = votes.get(form, 0) + 1 / events[entity] / len(events)
-        return votes
-
-    def _named_layouts(self, votes: dict[Form, float], current: Layout | None) -> list[Layout]:
-        """Layouts from the names that a few entities send, down to those that most send."""
-        named = {form: share for form, share in votes.items() if isinstance(form, tuple)}
-        if (total := sum(named.values())) < MIN_NAME_SHARE:
-            return []
-        shares: dict[str, float] = {}
-        for form, share in named.items():
-            shares |= {name: shares.get(name, 0) + share / total for name in form}
-        layouts = []
-        few, most = (
-            {
-                name
-                for name, share in shares.items()
-                if share >= least and len(name) <= MAX_TEXT_LENGTH
-            }
-            for least in (MIN_NAME_SHARE, 0.5)
+    def add(self, records: Records) -> None:
+        count, first = len(records), self._count
+        self._count += count
+        positions = np.arange(first, self._count)
+        # A record with no key counts as a sender of its own.
+        senders = [zlib.crc32(key) if key else ~n for n, key in enumerate(records.keys, first)]
+        sizes = np.array([len(value or b"") for value in records.values], np.int64)
+        columns = records.timestamps, records.keys, records.values
+        self._reservoir.add(
+            np.array(senders, np.int64),
+            sizes,
+            positions,
+            *(np.fromiter(c, object, count) for c in columns),
         )
-        for adopted in (few, most | few.intersection((current and current.names) or ()), most):
-            if 0 < len(adopted) <= MAX_WIDTH:
-                forms = sorted(named, key=lambda f: (-len(adopted.intersection(f)), -named[f]))
-                names = list(dict.fromkeys(n for form in forms for n in form if n in adopted))
-                layouts.append(Layout.named(self._in_array_order(names)).ordered_like(current))
-        return layouts
 
-    def _in_array_order(self, names: list[str]) -> list[str]:
+    def layout(self, current: Layout | None) -> Layout | None:
+        roles = self._decoder.roles.for_training(current.roles) if current else self._decoder.roles
+        seen = Sightings(self._decoder, roles, current)
+        entities, events = self._events(seen)
+        fields = _Fields(entities, events)
+        is_sparse = roles.absent_is_zero
+        if is_sparse is None and leaves_zeros_out(
+            list(fields.numeric().values()), has_nulls=seen.has_nulls
+        ):
+            log.info("the events leave zeros out, so an absent feature is read as zero")
+            is_sparse = True
+        votes = Votes(entities, [event.form for event in events], is_sparse=bool(is_sparse))
+        shares = votes.name_shares()
+        samples = {name: fields.values(name) for name in shares if shares[name] >= MIN_NAME_SHARE}
+        roles = replace(roles, absent_is_zero=is_sparse, ignore=(*roles.ignore, *seen.no_times()))
+        choice = FieldChoice(samples, roles, seen.roles(), current)
+        usable = samples.keys() - choice.passed_over.keys()
+        winner = votes.winner(usable, current, order=fields.in_array_order)
+        if not winner:
+            return None
+        _check_named_fields(seen.unseen(self._decoder.roles), is_first=not current)
+        left_out = {
+            name: "too few entities send it" for name in shares if name not in winner.fields
+        }
+        if (
+            left_out := seen.not_features
+            | choice.passed_over
+            | {name: why for name, why in left_out.items() if name not in choice.passed_over}
+        ):
+            shown = dict(list(left_out.items())[:MAX_LOGGED_FIELDS])
+            log.info("fields that are not features", fields=shown)
+        if winner.names and not (samples.keys() & winner.fields) and current:
+            return replace(current, roles=choice.roles.to_remember())
+        if winner.names:
+            return choice.layout(winner.fields)
+        arrays = (
+            current if current and current.width == winner.width and not current.names else winner
+        )
+        return replace(
+            with_origins(arrays, fields.arrays(winner.width).T), roles=choice.roles.to_remember()
+        )
+
+    def _events(self, seen: Sightings) -> tuple[Integers, list[Sighting]]:
+        """A sample of the events in order of arrival, with a cap on each entity."""
+        _, _, positions, times, keys, values = self._reservoir.columns()
+        sampled = Reservoir(SAMPLED_EVENTS, 0, lambda columns: within_loose_cap(columns[0]))
+        sampled.add(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, object))
+        order = np.lexsort([positions, times.astype(np.int64)])
+        records = (Record(0, int(positions[n]), times[n], keys[n], values[n], None) for n in order)
+        count = 0
+        for entities, events in seen.in_groups(records):
+            places = np.arange(count, count := count + len(events))
+            sampled.add(entity_hashes(entities), places, np.fromiter(events, object, len(events)))
+        hashes, places, kept = sampled.columns()
+        order = np.argsort(places)
+        return hashes[order], kept[order].tolist()
+
+
+class _Fields:
+    """The sampled events' values, by field."""
+
+    def __init__(self, entities: Integers, events: Sequence[Sighting]) -> None:
+        self._entities, self._events = entities, events
+        self._columns: dict[str, list[tuple[Integers, Vector]]] = defaultdict(list)
+        by_names = defaultdict(list)
+        for number, event in enumerate(events):
+            if event.names:
+                by_names[event.names].append(number)
+        for names, numbers in by_names.items():
+            matrix = np.array([events[number].numbers for number in numbers], float)
+            for name, column in zip(names, matrix.T, strict=True):
+                self._columns[name].append((np.array(numbers), column))
+
+    def numeric(self) -> dict[str, Values]:
+        return {name: Values(self._numbers(name)) for name in self._columns}
+
+    def values(self, name: str) -> Values:
+        numbers = self._numbers(name)
+        others = [event.others[name] for event in self._events if name in event.others]
+        if len(numbers) >= len(others):
+            return Values(numbers)
+        if 2 * sum(as_text(each) is None for each in others) > len(others):
+            return Values(numbers, is_nested=True)
+        column = self._column(name).tolist()
+        texts = [as_text(e.others.get(name, n)) for e, n in zip(self._events, column, strict=True)]
+        is_filled = np.array([text is not None for text in texts])
+        return Values(numbers, list(filter(None, texts)), self._entities[is_filled])
+
+    def arrays(self, width: int) -> Vector:
+        rows = [event.numbers for event in self._events if event.form == width]
+        return np.array(rows, float).reshape(-1, width)
+
+    def in_array_order(self, names: list[str]) -> list[str]:
         """Other producers may send these features as arrays, in another order than the names."""
-        by_name: list[Any] = []
-        arrays = []
-        for form, features in self._reservoir.columns()[1]:
-            if isinstance(features, dict):
-                by_name.append([features.get(name) for name in names])
-            elif features and form == len(names):
-                arrays.append(features)
+        if not len(arrays := self.arrays(len(names))):
+            return names
+        by_name = np.column_stack(list(map(self._column, names)))
+        by_name = by_name[~np.isnan(by_name).all(axis=1)]
         return names_in_array_order(names, as_float32(by_name), as_float32(arrays))
 
+    def _column(self, name: str) -> Vector:
+        column = np.full(len(self._events), np.nan)
+        for places, numbers in self._columns[name]:
+            column[places] = numbers
+        return column
 
-def _share_read(layout: Layout, votes: dict[Form, float], current: Layout | None) -> float:
-    names = set(layout.names or ())
-    # Arrays follow the current model's names, so a model with other names would misread them.
-    renamed = current and current.names and current.width == layout.width and current != layout
-    return sum(
-        share
-        for form, share in votes.items()
-        if (
-            2 * len(names.intersection(form)) >= layout.width
-            if isinstance(form, tuple)
-            else form == layout.width and not renamed
-        )
-    )
+    def _numbers(self, name: str) -> Vector:
+        column = self._column(name)
+        return column[~np.isnan(column)]
 
 
-def describe_rows(names: Sequence[str], filled: Mask) -> list[SampledEvent]:
-    """Describe each row of a table by the names of its filled cells."""
-    if filled.all():
-        return [SampledEvent(_shared(tuple(names)))] * len(filled)
-    packed = np.ascontiguousarray(np.packbits(filled, axis=1))
-    patterns = packed.view(f"V{packed.shape[1]}")[:, 0]
-    _, first, kinds = np.unique(patterns, return_index=True, return_inverse=True)
-    events = [SampledEvent(_shared(tuple(compress(names, filled[row])))) for row in first]
-    return [events[kind] for kind in kinds.tolist()]
+def _may_stay(columns: Sequence[Column]) -> Mask:
+    senders, sizes = columns[:2]
+    capped = within_loose_cap(senders)
+    return np.asarray(capped & (np.cumsum(sizes * capped) - sizes < SAMPLED_BYTES))
 
 
-def _describe(envelope: Envelope, rows: int) -> list[SampledEvent]:
-    """Describe each of a record's events. A malformed record has none."""
-    features, names = envelope.features, envelope.names
-    if not features or not rows:
-        return []
-    if isinstance(features, dict):
-        if not isinstance(envelope, CheckedEnvelope):
-            named_numbers(features, features)
-        sent = tuple(
-            name for name, value in features.items() if value is not None and value == value
-        )
-        return [SampledEvent(_shared(sent), _example(features))] * rows
-    width = len(features) / 4 / rows if isinstance(features, bytes) else len(features)
-    if names and isinstance(features, bytes) and len(features) % (4 * len(names)) == 0:
-        matrix = np.frombuffer(features, "<f4").reshape(-1, len(names))
-        return describe_rows(names, ~np.isnan(matrix[:rows])) if len(matrix) >= rows else []
-    if names or not width == int(width) <= MAX_WIDTH:
-        return []
-    if isinstance(features, bytes):
-        features = np.frombuffer(features, "<f4", int(width)).tolist()
-    return [SampledEvent(int(width), _example(features))] * rows
-
-
-def _example(features: Sized) -> Any:
-    return features if len(features) <= MAX_EXAMPLE_WIDTH else None
-
-
-def _entities(
-    envelope: Envelope, key: bytes | None, position: tuple[Any, ...], rows: int
-) -> list[Identifier]:
-    """As in decoding, the entity defaults to the record's key, and then to the event itself."""
-    if envelope.entities and len(envelope.entities) == rows and None not in envelope.entities:
-        return envelope.entities
-    sender = envelope.entity
-    if sender is None and key:
-        sender = key.decode(errors="backslashreplace")
-    given = envelope.entities or []
-    defaults = (f"{position}{row}" if sender is None else sender for row in range(rows))
-    pairs = zip_longest(defaults, given[:rows])
-    return [default if each is None else each for default, each in pairs]
-
-
-@lru_cache(maxsize=256)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One copy of the names for all the events that carry them."""
-    return tuple(map(sys.intern, names))
+def _check_named_fields(unseen: list[str], *, is_first: bool) -> None:
+    """A misspelt name must not pass in silence, and must not stop the nightly refits either."""
+    message = f"no event has a field named {', '.join(map(repr, unseen))}"
+    if unseen and is_first:
+        raise RingfenceError(message)
+    if unseen:
+        log.warning(message)

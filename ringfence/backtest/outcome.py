@@ -10,11 +10,12 @@ import numpy as np
 
 from ringfence.alert_groups import Case, Cases
 from ringfence.evaluation import Numbers
-from ringfence.files import EventFile
+from ringfence.files import EventFile, as_records
 from ringfence_core.detector.model import Model
 from ringfence_core.reservoir import Reservoir
 from ringfence_core.scoring import StreamScorer
 from ringfence_schemas.batch import Mask, Matrix
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Alert
 
@@ -57,9 +58,10 @@ def run_model(
     on_alerts: Callable[[Sequence[Alert]], object] = len,
 ) -> Outcome:
     entities, learned = list[str](), set[str]()
-    columns, cases, refused, scorer = [], Cases(), Counter[str](), StreamScorer(model)
+    columns, cases, refused = [], Cases(), Counter[str]()
+    scorer = StreamScorer(model, Decoder(events.columns.roles, events.columns.registry))
     samples = {False: Reservoir(MAPPED_EVENTS, seed=0), True: Reservoir(MAPPED_ALERTS, seed=0)}
-    for records in events.records(model.layout):
+    for records in as_records(events, model.layout):
         scored = scorer.score(records)
         batch, scores, alerts = scored.batch, scored.scores, scored.alerts()
         on_alerts(alerts)

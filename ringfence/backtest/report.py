@@ -10,7 +10,7 @@ from ringfence.backtest.charts import charts, reconstruction_images
 from ringfence.backtest.judgement import Findings
 from ringfence.backtest.outcome import Outcomes
 from ringfence_core.detector.model import Model
-from ringfence_schemas.batch import as_float32
+from ringfence_core.verdicts.ledger import example_rows
 from ringfence_schemas.messages import Alert
 from ringfence_schemas.text import feature_name, format_number, format_time, printable
 
@@ -44,6 +44,5 @@ def render(file_name: str, outcomes: Outcomes, findings: Findings) -> str:
 def _pictures(alert: Alert, model: Model) -> Sequence[str]:
     if not (shape := model.blueprint.shape):
         return []
-    features = alert.features
-    row = as_float32(list(features.values()) if isinstance(features, dict) else features)
+    (row,) = example_rows([alert.features], model.layout)
     return reconstruction_images(row, model.expected(row[None])[0], shape)

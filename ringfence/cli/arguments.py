@@ -10,13 +10,15 @@ from ringfence.cli import argument_types
 from ringfence_core.settings import PREFIX, Settings
 from ringfence_schemas.errors import Cause
 from ringfence_schemas.messages import Label
+from ringfence_schemas.values import plain_text
 from ringfence_trainer import PRESETS
 
 KAFKA = ["bootstrap_servers", "kafka_client"]
 MODEL = ["store", "device", "alert_rate"]
 CASES = [*KAFKA, "input_topic", "store", "database_url"]
-CONSOLE = ("console_", "oidc_", "webhook_", "slack_", "segment_by")
-FILE_KINDS = "a recording, CSV, Parquet, JSON Lines or .npy"
+CONSOLE = ("console_", "oidc_", "webhook_", "slack_")
+READING = ["carry_fields", "segment_by", "absent_is_zero", "schema_registry_url"]
+FILE_KINDS = "a recording, CSV, a workbook, Parquet, JSON Lines or .npy"
 
 AddCommand = Callable[[str, str, Sequence[str]], ArgumentParser]
 
@@ -70,7 +72,11 @@ def _demo(add: AddCommand) -> None:
 
 
 def _console(add: AddCommand) -> None:
-    shown = [*CASES, *(name for name in Settings.model_fields if name.startswith(CONSOLE))]
+    shown = [
+        *CASES,
+        *READING,
+        *(name for name in Settings.model_fields if name.startswith(CONSOLE)),
+    ]
     command = add("console", "serve the analysts' pages and the API", shown)
     command.add_argument(
         "--demo", action="store_true", help="with a simulated game, on an embedded broker"
@@ -80,11 +86,14 @@ def _console(add: AddCommand) -> None:
 def _worker(add: AddCommand) -> None:
     others = ("window", "train_at", "appeal_period", "database_url", "retention", "case", *CONSOLE)
     shown = [name for name in Settings.model_fields if not name.startswith(others)]
-    add("worker", "score the input topic and publish results and alerts", shown)
+    command = add("worker", "score the input topic and publish results and alerts", shown)
+    for role in ("id", "entity", "time"):
+        option: dict[str, Any] = {"dest": f"{role}_field", "default": SUPPRESS, "metavar": "FIELD"}
+        command.add_argument(f"--{role}", help=f"short for --{role}-field", **option)
 
 
 def _train(add: AddCommand) -> None:
-    shown = [*KAFKA, *MODEL, "input_topic", "window", "train_at"]
+    shown = [*KAFKA, *MODEL, "input_topic", "window", "train_at", *READING]
     command = add("train", "fit a model to the input topic's recent window, or to a file", shown)
     command.add_argument("--from", dest="file", type=Path, help=FILE_KINDS)
     command.add_argument("--preset", choices=PRESETS, help="by default, the current model's")
@@ -128,26 +137,32 @@ def _farms(add: AddCommand) -> None:
 
 def _similar(add: AddCommand) -> None:
     command = add("similar", "show the entities that behave most like one", CASES)
-    command.add_argument("subject", metavar="ENTITY")
+    command.add_argument("subject", metavar="ENTITY", type=plain_text)
     _add_listing(command, top=20)
 
 
 def _verdicts(add: AddCommand) -> None:
     command = add("verdicts", "list the verdicts, newest first", CASES)
-    command.add_argument("entities", nargs="*", metavar="ENTITY")
+    command.add_argument("entities", nargs="*", metavar="ENTITY", type=plain_text)
     _add_listing(command, top=None)
 
 
 def _label(add: AddCommand) -> None:
     command = add("label", "give a verdict, or take one back", CASES)
     command.add_argument("verdict", choices=get_args(Label))
-    command.add_argument("entities", nargs="*", metavar="ENTITY")
+    command.add_argument("entities", nargs="*", metavar="ENTITY", type=plain_text)
     command.add_argument(
         "--alert", dest="alerts", action="extend", nargs="+", default=[], metavar="ID"
     )
     command.add_argument("--farm", help="the members of this farm")
     command.add_argument(
-        "--except", dest="left_out", action="extend", nargs="+", default=[], metavar="MEMBER"
+        "--except",
+        dest="left_out",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="MEMBER",
+        type=plain_text,
     )
     command.add_argument("--author", help="by default, your user name")
     command.add_argument("--note", help="why")
@@ -163,7 +178,7 @@ def _label(add: AddCommand) -> None:
 
 def _forget(add: AddCommand) -> None:
     command = add("forget", "erase an entity from the database and the verdicts", CASES[-2:])
-    command.add_argument("entity", metavar="ENTITY")
+    command.add_argument("entity", metavar="ENTITY", type=plain_text)
     command.add_argument("--author", help="by default, your user name")
 
 
@@ -180,7 +195,9 @@ def _evaluate(add: AddCommand) -> None:
 
 
 def _score(add: AddCommand) -> None:
-    _add_file_and_model(add("score", "score a file, and write CSV to standard output", MODEL))
+    _add_file_and_model(
+        add("score", "score a file, and write CSV to standard output", MODEL + READING)
+    )
 
 
 def _embed(add: AddCommand) -> None:
@@ -208,13 +225,20 @@ def _replay(add: AddCommand) -> None:
     pace.add_argument(
         "--speed", type=argument_types.positive, help="1 is the original pace, 10 ten times it"
     )
+    command.add_argument(
+        "--as-live-events",
+        action="store_true",
+        help="without the replay mark, so that they are trained on, open cases and reach webhooks",
+    )
     _add_columns(command)
 
 
 def _alerts(add: AddCommand) -> None:
     command = add("alerts", "show alerts as they come", [*KAFKA, "anomalies_topic"])
     _add_time_range(command)
-    command.add_argument("--entity", dest="entities", action="append", default=[], metavar="ENTITY")
+    command.add_argument(
+        "--entity", dest="entities", action="append", default=[], metavar="ENTITY", type=plain_text
+    )
     command.add_argument("--cases", action="store_true", help="group by entity, and rank")
     command.add_argument("--format", choices=["text", "jsonl", "csv"], default="text")
     command.add_argument(
@@ -283,15 +307,18 @@ def _add_time_range(command: ArgumentParser) -> None:
 
 
 def _add_columns(command: ArgumentParser) -> None:
-    group = command.add_argument_group("a table's columns, where their names do not tell")
+    group = command.add_argument_group("columns or fields, where their names do not tell")
     option: dict[str, Any] = {"metavar": "COLUMN"}
     group.add_argument("--id", help="each event's id", **option)
     group.add_argument("--entity", help="the account or other entity", **option)
-    group.add_argument("--time", help="each event's time", **option)
+    group.add_argument("--time", help="each event's time, or DATE,TIME", **option)
     group.add_argument("--label", help="1 for an anomaly, 0 for a normal event", **option)
     option |= {"action": "append", "default": []}
     group.add_argument("--ignore", help="not a feature; repeatable", **option)
-    group.add_argument("--feature", help="a feature, whatever its name; repeatable", **option)
+    group.add_argument("--feature", help="a feature, whatever it looks like; repeatable", **option)
+    option |= {"metavar": "LABEL"}
+    group.add_argument("--normal", help="such as BENIGN; any other label is an anomaly", **option)
+    group.add_argument("--encoding", help="of a text file, such as cp949 or utf-16. Default: utf-8")
 
 
 def _add_settings(command: ArgumentParser, shown: Sequence[str]) -> None:
@@ -299,7 +326,9 @@ def _add_settings(command: ArgumentParser, shown: Sequence[str]) -> None:
     group = command.add_argument_group(f"settings (also {PREFIX}* variables, and .env)")
     for name, field in Settings.model_fields.items():
         default = "" if field.default is None else f" Default: {field.default}."
-        switch: dict[str, Any] = {"nargs": "?", "const": True} if field.annotation is bool else {}
+        switch: dict[str, Any] = (
+            {"nargs": "?", "const": True} if field.annotation in (bool, bool | None) else {}
+        )
         group.add_argument(
             f"--{name.replace('_', '-')}",
             default=SUPPRESS,

@@ -1,6 +1,7 @@
 """Writes CSV to standard output, escaped so that it is safe to open in a spreadsheet."""
 
 import csv
+import io
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -25,7 +26,9 @@ def as_text(cells: Iterable[object]) -> pa.Array:
 def write_csv(header: Sequence[str], tables: Iterable[pa.Table]) -> None:
     """Write the tables. The header waits for the first one, so unreadable input prints nothing."""
     out = sys.stdout.buffer
-    heading = f"{','.join(header)}\n".encode()
+    titles = io.StringIO()
+    csv.writer(titles, lineterminator="\n").writerow(map(spreadsheet_text, header))
+    heading = titles.getvalue().encode()
     for table in tables:
         out.write(heading)
         heading = b""

@@ -13,8 +13,10 @@ import msgpack
 from ringfence_core.kafka import Client
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.decoding.plan import Role
 from ringfence_schemas.errors import BadRecordError, RingfenceError
-from ringfence_schemas.records import REPLAY_HEADER, Outgoing, Record, Records
+from ringfence_schemas.records import REPLAY_HEADER, Headers, Outgoing, Record, Records
+from ringfence_schemas.times import as_time, joined
 
 # Larger groups wait for fewer confirmations, and take more memory.
 GROUP_RECORDS = 4096
@@ -32,10 +34,10 @@ def at_rate(chunks: Iterable[Records], rate: float) -> Schedule:
     return ((number / rate, record) for number, record in enumerate(records))
 
 
-def at_speed(chunks: Iterable[Records], speed: float) -> Schedule:
+def at_speed(chunks: Iterable[Records], speed: float, decoder: Decoder) -> Schedule:
     """Schedule records at a multiple of their original pace."""
     first = None
-    for record in _in_time_order(chunks):
+    for record in _in_time_order(chunks, decoder):
         first = first or record.timestamp
         if record.timestamp < first - DISORDER_MS:
             raise RingfenceError(
@@ -44,8 +46,9 @@ def at_speed(chunks: Iterable[Records], speed: float) -> Schedule:
         yield (record.timestamp - first) / 1000 / speed, record
 
 
-def replay(client: Client, topic: str, schedule: Schedule) -> int:
-    """Publish records with the replay mark and the present time. Returns how many."""
+def replay(client: Client, topic: str, schedule: Schedule, is_live: bool = False) -> int:
+    """Publish records with the present time and, unless live, the replay mark. Returns how many."""
+    mark: Headers = [] if is_live else [(REPLAY_HEADER, b"true")]
     ensure_topics(client, [topic])
     sent = 0
     with closing(client.producer()) as producer:
@@ -53,7 +56,7 @@ def replay(client: Client, topic: str, schedule: Schedule) -> int:
             headers = [
                 [
                     *(h for h in record.headers or () if h[0] != REPLAY_HEADER),
-                    (REPLAY_HEADER, b"true"),
+                    *mark,
                 ]
                 for record in group
             ]
@@ -78,9 +81,8 @@ def _when_due(schedule: Schedule) -> Iterator[list[Record]]:
     yield group
 
 
-def _in_time_order(chunks: Iterable[Records]) -> Iterator[Record]:
+def _in_time_order(chunks: Iterable[Records], decoder: Decoder) -> Iterator[Record]:
     """Merge the partitions by time. A recording holds long runs of each, so they spill to files."""
-    decoder = Decoder()
     with ExitStack() as stack:
         spills: dict[int, IO[bytes]] = {}
         for record in (record for chunk in chunks for record in chunk):
@@ -99,7 +101,10 @@ def _timed(record: Record, decoder: Decoder) -> Record:
     """A line of JSON has no record timestamp, so use its event's `ts`."""
     if record.timestamp > 0:
         return record
-    with suppress(BadRecordError):
-        if isinstance(ts := decoder.envelope(record.value).ts, int | float):
-            return record._replace(timestamp=int(ts))
+    with suppress(BadRecordError, ValueError):
+        message, plan = decoder.describe(record.value, decoder.roles)
+        cell = {role: message.leaves[path] for role, path in plan.cells.items()}.get
+        given = joined(cell(Role.DATE), cell(Role.TIME)) or cell(Role.HINTED_TIME)
+        if ts := as_time(given):
+            return record._replace(timestamp=ts)
     raise RingfenceError("--speed needs a time on every event: use --rate, or --time")

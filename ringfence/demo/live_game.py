@@ -18,6 +18,7 @@ from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
+from ringfence_schemas.decoding import Decoder
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.refit import NotPromotedError, refit
 from ringfence_worker.loop import Worker
@@ -35,7 +36,7 @@ def live_game(settings: Settings) -> Iterator[Settings]:
         ensure_topics(client, own.topics)
 
         def train() -> None:
-            window = topic_window(client, own.input_topic, own.window)
+            window = topic_window(client, own.input_topic, own.window, Decoder())
             with suppress(NotPromotedError):
                 refit(window, own.store, Options(alert_rate=own.alert_rate), Feedback.of(own))
 

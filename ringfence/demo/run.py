@@ -22,6 +22,7 @@ from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.messages import Identifier, Verdict
 from ringfence_trainer.fitting import Options
@@ -64,7 +65,7 @@ class Demo:
 
     def _train(self) -> None:
         settings, shape = self._settings, self._scenario.shape
-        window = topic_window(self._client, settings.input_topic, settings.window)
+        window = topic_window(self._client, settings.input_topic, settings.window, Decoder())
         device = choose_device(settings.device)
         options = Options("default", shape, self._seed, settings.alert_rate, device, progress=True)
         refit(window, settings.store, options, Feedback.of(settings))

@@ -1,54 +1,151 @@
 """Reads tables whose cells are already typed: Parquet, .npy and data frames."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ringfence.files.grid import Grid, chunk_rows, positions
+from ringfence.files.columns import numbered_duplicates
+from ringfence.files.grid import Chunk, Grid, chunk_rows, positions
+from ringfence_schemas.decoding.message import SPARK_VECTOR_KEYS, spark_values
 from ringfence_schemas.errors import RingfenceError
+
+FEATURES_PREFIX = "features."
 
 
 def parquet_grid(path: Path) -> Grid:
-    """A column of lists, such as `features`, is expanded into one column for each element."""
+    """One file, or a folder of parts. A folder such as `server=eu` gives its rows a column."""
 
     def batches(rows: int) -> Iterator[pa.RecordBatch]:
         try:
-            yield from pq.ParquetFile(path, pre_buffer=False).iter_batches(rows)
+            if path.is_file():
+                yield from pq.ParquetFile(path, pre_buffer=False).iter_batches(rows)
+                return
+            import pyarrow.dataset
+
+            parts = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
+            # The first part alone would give the schema, and hide the columns of later ones.
+            schemas = [parts.schema, *(each.physical_schema for each in parts.get_fragments())]
+            schema = pa.unify_schemas(schemas, promote_options="permissive")
+            parts = pyarrow.dataset.dataset(path, schema, "parquet", partitioning="hive")
+            yield from filter(len, parts.to_batches(batch_size=rows, use_threads=False))
         except (pa.ArrowException, OSError) as error:
             raise RingfenceError(f"{path.name} is not readable Parquet: {error}") from error
 
     first = next(batches(1), None)
     if first is None:
         raise RingfenceError(f"{path.name} has no rows")
-    lengths = [len(c[0].as_py() or []) if _is_list(c) else None for c in first.columns]
-    header = [
+    return _arrow_grid(path.name, first, batches, first_row=1)
+
+
+def frame_grid(frame: Any) -> Grid:
+    """Accepts a pandas or polars frame, or any other object that converts to an Arrow table."""
+    if hasattr(frame, "iloc"):
+        frame = _without_special_columns(frame)
+    try:
+        table = pa.table(frame)
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        raise RingfenceError(f"the frame cannot be read: {error}") from error
+    first = next(iter(table.slice(0, 1).to_batches()), pa.RecordBatch.from_pylist([], table.schema))
+    return _arrow_grid("the frame", first, lambda rows: iter(table.to_batches(rows)), first_row=0)
+
+
+def _without_special_columns(frame: Any) -> Any:
+    """Arrow takes no sparse column from pandas, and no column that mixes text and numbers."""
+    frame = frame.copy(deep=False)
+    for place, kind in enumerate(frame.dtypes):
+        if hasattr(kind, "fill_value"):
+            frame.isetitem(place, frame.iloc[:, place].sparse.to_dense())
+        elif kind == np.dtype(object):
+            kinds = set(map(type, (column := frame.iloc[:, place]).dropna()))
+            if str in kinds and len(kinds) > 1:
+                frame.isetitem(place, column.astype("string"))
+    return frame
+
+
+def _arrow_grid(
+    name: str,
+    first: pa.RecordBatch,
+    batches: Callable[[int], Iterator[pa.RecordBatch]],
+    first_row: int,
+) -> Grid:
+    """Structs are flattened. A vector of numbers is spread into one column for each element."""
+    columns = list(_flattened(first.schema.names, first.columns))
+    lengths = [_vector_length(column) for _, column in columns]
+    titles = [
         title
-        for name, length in zip(first.schema.names, lengths, strict=True)
-        for title in ([name] if length is None else positions(length))
+        for (own, _), length in zip(columns, lengths, strict=True)
+        for title in (positions(length) if length else [own])
     ]
+    index = (first.schema.pandas_metadata or {}).get("index_columns", [])
+    others = {each for each in index if isinstance(each, str)}
+    if any(title.lower().startswith(FEATURES_PREFIX) for title in titles):
+        # As in an event, the fields beside `features` are not features.
+        others |= {title for title in titles if not title.lower().startswith(FEATURES_PREFIX)}
+    header = [
+        t[len(FEATURES_PREFIX) :] if t.lower().startswith(FEATURES_PREFIX) else t for t in titles
+    ]
+    plain = [title for title in header if title not in others]
+    if any(
+        length and own.lower() == "features"
+        for (own, _), length in zip(columns, lengths, strict=True)
+    ):
+        others |= {title for title in header if not title.isdecimal()}
 
-    def chunks() -> Iterator[list[pa.Array]]:
+    def chunks() -> Iterator[Chunk]:
         for batch in batches(chunk_rows(len(header))):
-            pairs = zip(batch.columns, lengths, strict=True)
-            yield [part for column, length in pairs for part in _expand_lists(column, length, path)]
+            pairs = zip(_flattened(batch.schema.names, batch.columns), lengths, strict=True)
+            yield [part for (_, column), length in pairs for part in _spread(column, length, name)]
 
-    return Grid(path.name, header, chunks, named=not any(lengths))
-
-
-def _is_list(column: pa.Array) -> bool:
-    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    named = not any(lengths) and plain != positions(len(plain))
+    header = numbered_duplicates(header)
+    return Grid(name, header, chunks, named, first_row=first_row, others=frozenset(others))
 
 
-def _expand_lists(column: pa.Array, length: int | None, path: Path) -> list[pa.Array]:
-    if length is None:
+def _flattened(names: list[str], columns: Chunk) -> Iterator[tuple[str, pa.Array]]:
+    for name, column in zip(names, columns, strict=True):
+        keys = [field.name for field in column.type] if pa.types.is_struct(column.type) else None
+        if keys is None:
+            yield name, _plain(column)
+        elif set(keys) != SPARK_VECTOR_KEYS:
+            yield from _flattened([f"{name}.{key}" for key in keys], column.flatten())
+        elif pc.all(pc.equal(column.field("type"), 1)).as_py():
+            yield name, column.flatten()[keys.index("values")]
+        else:
+            vectors = [each and spark_values(each) for each in column.to_pylist()]
+            yield name, pa.array(vectors, pa.list_(pa.float64()))
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """Arrow has several types of text, and not every function takes them all."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.dictionary).take(column.indices)
+    is_text = pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+    return column.cast(pa.string()) if is_text else column
+
+
+def _vector_length(column: pa.Array) -> int:
+    """The length of the first list, if the column holds lists of numbers."""
+    kind = column.type
+    if not (
+        isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and len(column)
+    ):
+        return 0
+    is_numeric = pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+    return len(column[0].as_py() or []) if is_numeric else 0
+
+
+def _spread(column: pa.Array, length: int, name: str) -> Chunk:
+    if not length:
         return [column]
     if pc.unique(pc.list_value_length(column)).to_pylist() != [length]:
-        raise RingfenceError(f"{path.name}: its lists do not all hold {length} values")
+        raise RingfenceError(f"{name}: its lists do not all hold {length} values")
     return [pc.list_element(column, position) for position in range(length)]
 
 
@@ -73,15 +170,3 @@ def npy_grid(path: Path) -> Grid:
             yield list(map(pa.array, np.array(rows.T, np.float64, order="C")))
 
     return Grid(path.name, positions(width), chunks, named=False)
-
-
-def frame_grid(frame: object) -> Grid:
-    """Accepts a pandas or polars frame, or any other object that converts to an Arrow table."""
-    try:
-        table = pa.table(frame)
-    except (pa.ArrowException, ValueError) as error:
-        raise RingfenceError(f"the frame cannot be read: {error}") from error
-    header = table.column_names
-    batches = table.to_batches(chunk_rows(len(header)))
-    named = header != positions(len(header))
-    return Grid("the frame", header, lambda: (b.columns for b in batches), named, first_row=0)

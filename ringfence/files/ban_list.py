@@ -3,49 +3,46 @@
 from pathlib import Path
 
 from ringfence.files import cells
-from ringfence.files.columns import Columns, guess_role, normalise_name, plan_columns
+from ringfence.files.columns import Columns, numbered_duplicates, plan_columns
 from ringfence.files.delimited import text_rows
+from ringfence.files.text_file import open_text
 from ringfence_schemas.errors import RingfenceError
-
-
-class NoEntityColumnError(RingfenceError):
-    """The list is a table, and no column is known to hold the entities."""
+from ringfence_schemas.names import Roles, guess_role, normalise_name
+from ringfence_schemas.values import plain_text
 
 
 def read_ban_list(path: Path, columns: Columns = Columns()) -> list[str]:  # noqa: B008 - frozen
     """Return the entities. If there is a label column, return only those labelled as anomalies."""
-    rows = text_rows(path)
+    rows, entity = text_rows(open_text(path, columns.encoding)), columns.given.entity
     is_table = any(any(row[1:]) for row in rows)
     for index, row in enumerate(rows[: 10 if is_table else 1]):
         # In a table, an `id` column may hold row numbers, so it is not taken for the entity.
         entity_roles = {"entity"} if is_table else {"entity", "id"}
-        named = columns.entity and normalise_name(columns.entity) in map(normalise_name, row)
-        if named or (
-            not columns.entity and entity_roles & {guess_role(cell) for cell in row if cell}
-        ):
-            return _from_table(path, row, rows[index + 1 :], columns)
+        named = normalise_name(entity or columns.roles.entity or "?") in map(normalise_name, row)
+        if named or (not entity and entity_roles & {guess_role(cell) for cell in row if cell}):
+            return list(map(plain_text, _from_table(path, row, rows[index + 1 :], columns)))
     if is_table:
-        raise NoEntityColumnError(
-            f"{path.name} has several columns: name the entities' with --entity"
-        )
-    return [row[0] for row in rows]
+        raise RingfenceError(f"{path.name} has several columns: name the entities' with --entity")
+    return [plain_text(row[0]) for row in rows]
 
 
 def _from_table(
     path: Path, header: list[str], rows: list[list[str]], columns: Columns
 ) -> list[str]:
-    roles = plan_columns(
-        [title or "(no name)" for title in header],
-        Columns(entity=columns.entity, label=columns.label),
-    ).roles
+    header = numbered_duplicates([title or "(no name)" for title in header])
+    given = Roles(entity=columns.given.entity, label=columns.given.label)
+    roles = Roles(
+        entity=columns.roles.entity, label=given.label, segment_by=columns.roles.segment_by
+    )
     rows = [[*row, *[""] * (len(header) - len(row))] for row in rows]
-    if "label" in roles:
-        try:
-            banned = cells.labels([row[roles["label"]] for row in rows])
-        except cells.CellError as error:
-            raise RingfenceError(
-                f"{path.name}, column {header[roles['label']]!r}: {error}"
-            ) from None
-        rows = [row for row, is_banned in zip(rows, banned, strict=True) if is_banned]
-    position = roles["entity"] if "entity" in roles else roles["id"]
+    try:
+        plan = plan_columns(header, given, roles)
+        if (label := plan.label(header)) is not None:
+            banned = cells.labels([row[label] for row in rows], columns.normal)
+            rows = [row for row, is_banned in zip(rows, banned, strict=True) if is_banned]
+    except cells.CellError as error:
+        raise RingfenceError(f"{path.name}, column {header[plan.labels[0]]!r}: {error}") from None
+    except RingfenceError as error:
+        raise RingfenceError(f"{path.name}: {error}") from None
+    position = plan.roles["entity"] if "entity" in plan.roles else plan.roles["id"]
     return [row[position] for row in rows if row[position]]

@@ -1,109 +1,135 @@
 """Assigns each column of a table its role: id, entity, time, label or feature."""
 
-import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from typing import Any, Self
 
+from msgspec.structs import replace
+
+from ringfence_core.codecs import registry_for
+from ringfence_core.field_choice import uses_by_name
+from ringfence_core.settings import Settings
+from ringfence_schemas.decoding.confluent_format import Registry
 from ringfence_schemas.errors import RingfenceError
-from ringfence_schemas.limits import MAX_WIDTH
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.names import ROLE_PATTERNS, Roles, is_row_index, match_names, normalise_name
 
-ROW_INDEX_PATTERN = r"rowid|index|indexlevel0|unnamed0|"
-ROLE_PATTERNS = {
-    "id": rf"(event|record)?id|uuid|{ROW_INDEX_PATTERN}",
-    "entity": r"(entity|player|user|account|customer|bidder|device)(id|name)?",
-    "time": r"(event)?(ts|time|date|datetime)|.*timestamp(ms)?|(created|updated|logged)(at|on)",
-    "label": r"label|class|target|y|(is)?(anomaly|anomalous|outlier|bot|fraud|banned|cheater)",
-}
-# Names such as `session_id`. These columns have no role, but are not features either.
-OTHER_ID_PATTERN = re.compile(
-    r".*([_ -](id|ID|Id|ts)|[a-z](Id|ID))|(?i:(session|match|game|order|server)id)"
-)
+STANDARD = "id", "entity", "ts"
+# An error names at most this many faults.
+MAX_LISTED = 50
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The roles that the user gave to columns. Other roles are guessed from the column names."""
+    """What the user has said about a file. Other roles are guessed."""
 
-    id: str | None = None
-    entity: str | None = None
-    time: str | None = None
-    label: str | None = None
-    ignore: Sequence[str] = ()
-    feature: Sequence[str] = ()
+    given: Roles = field(default_factory=Roles)
+    """These were named for this file, so it must have them."""
+    standing: Roles = field(default_factory=Roles)
+    """These come from the settings, and count where a file has them."""
+    normal: Sequence[str] = ()
+    """The labels of normal rows. If there are any, all other labels are anomalies."""
+    encoding: str | None = None
+    registry: Registry | None = None
     mark_row_numbers: bool = False
     """Name a row with no entity "row 7", not 7, so that a verdict on player 7 cannot match it."""
+
+    @classmethod
+    def of(cls, settings: Settings, options: dict[str, Any], *, mark: bool = False) -> Self:
+        """`options` are those of the command line."""
+        named = {role: options[role] for role in ("id", "entity", "time", "label")}
+        given = Roles(**named, ignore=tuple(options["ignore"]), feature=tuple(options["feature"]))
+        rest = options["normal"], options["encoding"], registry_for(settings)
+        return cls(given, settings.roles, *rest, mark_row_numbers=mark)
+
+    @property
+    def roles(self) -> Roles:
+        given, standing = self.given, self.standing
+        return replace(
+            given.for_scoring(standing),
+            feature=(*given.feature, *standing.feature),
+            carry=given.carry or standing.carry,
+        )
 
 
 @dataclass(frozen=True)
 class ColumnPlan:
-    """The positions of the columns that have a role, and of the feature columns."""
-
+    uses: dict[int, str]
+    """The use of each column that is not a feature, by its position."""
     roles: dict[str, int]
-    features: list[int]
+    labels: list[int]
+    """All the columns that could be the label."""
+    segment_by: list[int | None]
+    carried: dict[str, int | None]
+
+    def label(self, header: Sequence[str]) -> int | None:
+        if len(self.labels) > 1:
+            names = " or ".join(repr(header[each]) for each in self.labels[:5])
+            raise RingfenceError(f"the label could be {names}: say which with --label")
+        return next(iter(self.labels), None)
 
 
 def plan_columns(
-    header: Sequence[str], columns: Columns, model_names: Sequence[str] = ()
+    header: Sequence[str], given: Roles, roles: Roles, layout: Layout | None = None
 ) -> ColumnPlan:
-    """Assign the roles. A feature named by the user or the model stays one, whatever its name."""
-    ignored = set(find_columns(header, columns.ignore))
-    role_names = {role: name for role in ROLE_PATTERNS if (name := getattr(columns, role))}
-    explicit = dict(zip(role_names, find_columns(header, role_names.values()), strict=True))
-    normalised, known = list(map(normalise_name, header)), set(map(normalise_name, model_names))
-    # If there is an `x` column, `y` is a coordinate and not a label.
-    if "x" in normalised:
-        known.add("y")
-    named_features = {
-        *find_columns(header, columns.feature),
-        *(p for p, name in enumerate(normalised) if name in known),
-    }
-    roles, features = dict(explicit), []
-    for position, name in enumerate(header):
-        if position in ignored or position in explicit.values():
-            continue
-        role = None if position in named_features else guess_role(name)
-        if role in ROLE_PATTERNS:
-            roles.setdefault(role, position)
-        elif role is None:
-            features.append(position)
-    return ColumnPlan(roles, features)
+    """`roles` includes the `given` ones, which must be in the header."""
+    find_columns(header, [*given.places.values(), *given.ignore, *given.feature], together=False)
+    uses, places = uses_by_name(header, roles, layout), roles.places
+
+    def position(name: str) -> int | None:
+        (found,) = match_names([name], header)
+        return find_columns(header, [name])[0] if found else None
+
+    def rank(place: int) -> tuple[bool, bool]:
+        """A standard name outranks a usual one, and that outranks a saved index."""
+        return is_row_index(header[place]), normalise_name(header[place]) not in STANDARD
+
+    named = {role: p for role, name in places.items() if (p := position(name)) is not None}
+    guessed = sorted((p for p, use in uses.items() if use in ROLE_PATTERNS), key=rank)
+    found = {uses[place]: place for place in reversed(guessed)}
+    if "time" in named:
+        found.pop("date", None)
+    labels = [named["label"]] if "label" in named else [p for p in guessed if uses[p] == "label"]
+    return ColumnPlan(
+        uses,
+        found | named,
+        labels,
+        list(map(position, roles.segment_by)),
+        {name: position(name) for name in roles.carry},
+    )
 
 
-def guess_role(name: str) -> str | None:
-    for role, pattern in ROLE_PATTERNS.items():
-        if re.fullmatch(pattern, _squeezed(name)):
-            return role
-    return "another id" if OTHER_ID_PATTERN.fullmatch(name) else None
+def find_columns(
+    header: Sequence[str], names: Iterable[str], *, together: bool = True
+) -> list[int]:
+    """Return each name's position, or raise one error for all that have none or several."""
+    names = list(names)
+    matches = (
+        match_names(names, header) if together else [match_names([n], header)[0] for n in names]
+    )
+    faults = [
+        f"{len(found) or 'no'} columns are named {name!r}"
+        for name, found in zip(names, matches, strict=True)
+        if len(found) != 1
+    ]
+    if faults:
+        among = f"{', '.join(map(repr, header[:5]))[:200]}{'...' if len(header) > 5 else ''}"
+        raise RingfenceError(f"{listed(faults, ', ')} among {among}")
+    return [found[0] for found in matches]
 
 
-def is_row_index(name: str) -> bool:
-    return re.fullmatch(ROW_INDEX_PATTERN, _squeezed(name)) is not None
+def numbered_duplicates(header: Sequence[str]) -> list[str]:
+    """The second `gold` becomes `gold.1`, as in pandas."""
+    seen: Counter[str] = Counter()
+    names = []
+    for name in header:
+        names.append(f"{name}.{seen[name]}" if name and seen[name] else name)
+        seen[name] += 1
+    return names
 
 
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\s_:-]", "", name.lower())
-
-
-@lru_cache(maxsize=2 * MAX_WIDTH)
-def normalise_name(name: str) -> str:
-    """Remove differences of letter case and word separators, so that names can be compared."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
-
-
-def find_columns(header: Sequence[str], names: Iterable[str]) -> list[int]:
-    """Return each name's position. An exact match is preferred to a normalised one."""
-    exact, normalised = defaultdict(list), defaultdict(list)
-    for position, title in enumerate(header):
-        exact[title].append(position)
-        normalised[normalise_name(title)].append(position)
-
-    def only_position(name: str) -> int:
-        matches = exact[name] or normalised[normalise_name(name)]
-        if len(matches) != 1:
-            among = f"{', '.join(map(repr, header[:5]))[:200]}{'...' if len(header) > 5 else ''}"
-            raise RingfenceError(f"{len(matches) or 'no'} columns are named {name!r} among {among}")
-        return matches[0]
-
-    return list(map(only_position, names))
+def listed(faults: Sequence[str], separator: str) -> str:
+    """All the faults, unless there are so many that nobody would read them."""
+    more = [f"and {len(faults) - MAX_LISTED:,} more"] if len(faults) > MAX_LISTED else []
+    return separator.join([*faults[:MAX_LISTED], *more])

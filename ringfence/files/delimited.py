@@ -5,14 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv as pcsv
 
-from ringfence.files.cells import MISSING
+from ringfence.files.columns import numbered_duplicates
 from ringfence.files.grid import Grid, positions
+from ringfence.files.text_file import TextFile
 from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.values import MISSING_WORDS
 
 # The format is detected from this much of the file. More gives better evidence and a slower start.
 HEAD_LINES = 200
@@ -26,48 +27,40 @@ Line = tuple[int, list[str]]
 """A row's first line in the file, counted from 0, and the row's cells."""
 
 
-def text_rows(path: Path) -> list[list[str]]:
+def text_rows(file: TextFile) -> list[list[str]]:
     """Read a whole small file as text cells. Unlike `csv_grid`, this does not look for a header."""
-    text = _lines(path)
-    return [cells for _, cells in _rows(text, _detect_separator(text, path)[0])]
+    text = file.lines()
+    return [cells for _, cells in _rows(text, _detect_separator(text, file)[0])]
 
 
-def csv_grid(path: Path) -> Grid:
-    text = _lines(path, HEAD_BYTES)
-    separator, head = _detect_separator(text, path)
+def csv_grid(file: TextFile) -> Grid:
+    text = file.lines(HEAD_BYTES)
+    separator, head = _detect_separator(text, file)
     width = _width(head)
     start = _first_data_row(head, width)
     header = None
-    if (index := _header_index(head[:start], width, path)) is not None:
+    if (index := _header_index(head[:start], width, file)) is not None:
         header, start = head[index][1], index + 1
     skipped = head[start][0] if start < len(head) else len(text)
     return Grid(
-        path.name,
-        header or positions(width),
-        lambda: _chunks(path, separator, skipped, width),
+        file.name,
+        numbered_duplicates(header or positions(width)),
+        lambda: _chunks(file, separator, skipped, width),
         named=header not in (None, positions(width)),
-        decimal_comma=_has_decimal_commas(head[start:], separator, path),
+        decimal_comma=_has_decimal_commas(head[start:], separator, file),
         has_empty_rows=True,
         first_row=skipped + 1,
     )
 
 
-def _lines(path: Path, max_bytes: int = -1) -> list[str]:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            return file.readlines(max_bytes)
-    except UnicodeDecodeError:
-        raise RingfenceError(f"{path.name} is not UTF-8 text: save it as CSV UTF-8") from None
-
-
-def _detect_separator(text: list[str], path: Path) -> tuple[str, list[Line]]:
+def _detect_separator(text: list[str], file: TextFile) -> tuple[str, list[Line]]:
     """Return the separator, and the first rows split by it."""
     try:
         heads = {mark: list(islice(_rows(text, mark), HEAD_LINES)) for mark in ",;\t|"}
     except csv.Error as error:
-        raise RingfenceError(f"{path.name} is not CSV: {error}") from None
+        raise RingfenceError(f"{file.name} is not CSV: {error}") from None
     if not heads[","]:
-        raise RingfenceError(f"{path.name} has no rows")
+        raise RingfenceError(f"{file.name} has no rows")
     return max(heads.items(), key=lambda candidate: _separator_score(candidate[1]))
 
 
@@ -107,7 +100,7 @@ def _first_data_row(head: list[Line], width: int) -> int:
             c for c, is_numeric in zip(cells, numeric, strict=False) if is_numeric
         ]
         numbers = sum(map(_is_number, in_numeric_columns))
-        words = sum(cell.lower() not in MISSING for cell in in_numeric_columns) - numbers
+        words = sum(cell.lower() not in MISSING_WORDS for cell in in_numeric_columns) - numbers
         # A data frame without column names is saved with the header 0, 1, 2...
         is_numbered_header = (
             index == 0 and width > 2 and positions(width) in (cells, [*cells[1:], f"{width - 1}"])
@@ -118,7 +111,7 @@ def _first_data_row(head: list[Line], width: int) -> int:
     return next(index for index, (_, cells) in enumerate(head) if len(cells) == width) + 1
 
 
-def _header_index(above: list[Line], width: int, path: Path) -> int | None:
+def _header_index(above: list[Line], width: int, file: TextFile) -> int | None:
     """Find the header: the row above the data with the most distinct names, if it has enough."""
     names = [len(set(filter(None, cells))) for _, cells in above]
     if not above or max(names) < width / 2:
@@ -127,25 +120,25 @@ def _header_index(above: list[Line], width: int, path: Path) -> int | None:
     before, cells = above[index]
     if len(cells) != width:
         raise RingfenceError(
-            f"{path.name}, row {before + 1}: the header has {len(cells)} cells, and rows {width}"
+            f"{file.name}, row {before + 1}: the header has {len(cells)} cells, and rows {width}"
         )
     return index
 
 
-def _has_decimal_commas(data: list[Line], separator: str, path: Path) -> bool:
+def _has_decimal_commas(data: list[Line], separator: str, file: TextFile) -> bool:
     marked = [(n, c) for n, cells in data for c in cells if _is_number(c) and {".", ","} & set(c)]
     if decimals := [cell for _, cell in marked if not THOUSANDS.fullmatch(cell)]:
         return any("," in cell for cell in decimals)
     # Locales that separate columns with semicolons may write 1250 as 1.250, so this is ambiguous.
     if marked and separator == ";":
         raise RingfenceError(
-            f"{path.name}, row {marked[0][0] + 1}: {marked[0][1]!r} could have decimals or"
+            f"{file.name}, row {marked[0][0] + 1}: {marked[0][1]!r} could have decimals or"
             " thousands: drop thousands separators, or save with commas between columns"
         )
     return separator == ";"
 
 
-def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[list[pa.Array]]:
+def _chunks(file: TextFile, separator: str, skipped: int, width: int) -> Iterator[list[pa.Array]]:
     names = positions(width)
     ragged: list[str] = []
 
@@ -157,11 +150,15 @@ def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[li
         )
         return "error"
 
-    try:
-        for batch in pcsv.open_csv(
-            path,
+    def batches() -> Iterator[pa.RecordBatch]:
+        yield from pcsv.open_csv(
+            file.open_bytes(),
             pcsv.ReadOptions(
-                use_threads=False, block_size=BLOCK_BYTES, skip_rows=skipped, column_names=names
+                use_threads=False,
+                block_size=BLOCK_BYTES,
+                skip_rows=skipped,
+                column_names=names,
+                encoding=file.encoding,
             ),
             pcsv.ParseOptions(
                 delimiter=separator,
@@ -174,8 +171,13 @@ def _chunks(path: Path, separator: str, skipped: int, width: int) -> Iterator[li
                 null_values=[""],
                 strings_can_be_null=True,
             ),
-        ):
-            yield batch.columns
+        )
+
+    try:
+        with file.naming_faults():
+            yield from (batch.columns for batch in batches())
     except pa.ArrowInvalid as error:
+        if "invalid UTF8" in str(error):
+            raise file.bad_byte() from None
         if "Empty CSV file" not in str(error):
-            raise RingfenceError(f"{path.name}: {ragged[0] if ragged else error}") from None
+            raise RingfenceError(f"{file.name}: {ragged[0] if ragged else error}") from None

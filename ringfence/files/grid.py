@@ -1,12 +1,16 @@
 """The common form that each table format is read into."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 # Larger chunks spread the overhead for each column over more rows, but take more memory.
 CHUNK_CELLS = 2**20
+
+Chunk = list[pa.Array]
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Grid:
     name: str
     header: list[str]
     """The column names. Unnamed columns are called "0", "1" and so on."""
-    chunks: Callable[[], Iterator[list[pa.Array]]]
+    chunks: Callable[[], Iterator[Chunk]]
     named: bool = True
     """Whether the features can be matched to a model's by name. If not, their order is used."""
     decimal_comma: bool = False
@@ -24,6 +28,23 @@ class Grid:
     """If True, a row of empty cells is skipped. Otherwise it is an event with no values."""
     first_row: int = 1
     """The number of the first row of data, as an editor or a spreadsheet shows it."""
+    omits: bool = False
+    """Whether the rows are objects. Then a null cell is a field that its object left out."""
+    others: frozenset[str] = frozenset()
+    """Columns that may have a role, but are not learned as features, such as a frame's index."""
+
+    def non_empty_chunks(self) -> Iterator[tuple[Chunk, Sequence[int]]]:
+        """Yield each chunk without its empty rows, and the remaining rows' numbers in the file."""
+        first = self.first_row
+        for chunk in self.chunks():
+            row_numbers: Sequence[int] = range(first, first + len(chunk[0]) if chunk else first)
+            first += len(row_numbers)
+            if self.has_empty_rows and all(column.null_count for column in chunk):
+                filled = reduce(pc.or_, map(pc.is_valid, chunk))
+                chunk = [column.filter(filled) for column in chunk]
+                row_numbers = pa.array(row_numbers).filter(filled).to_pylist()
+            if row_numbers:
+                yield chunk, row_numbers
 
 
 def positions(width: int) -> list[str]:

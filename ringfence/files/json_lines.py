@@ -1,14 +1,12 @@
-"""Reads JSON Lines, where each line is either an event or a flat object of columns."""
+"""Reads JSON Lines, where each line is either an event or an object of columns."""
 
 import json
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-
-from ringfence.files.grid import Grid, chunk_rows
+from ringfence.files.grid import Grid
+from ringfence.files.objects import object_grid
+from ringfence.files.text_file import TextFile
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Record, Records
 
@@ -16,45 +14,34 @@ from ringfence_schemas.records import Record, Records
 CHUNK_LINES = 4096
 
 
-def holds_events(path: Path) -> bool:
-    return any(b'"features"' in line for _, line in islice(_lines(path), 10))
+def holds_events(text: TextFile) -> bool:
+    return any(b'"features"' in line.lower() for _, line in islice(_lines(text), 10))
 
 
-def read_events(path: Path) -> Iterator[Records]:
+def read_events(text: TextFile) -> Iterator[Records]:
     """Yield each line as a record, with its line number as the offset."""
-    lines = _lines(path)
+    lines = _lines(text)
     while chunk := list(islice(lines, CHUNK_LINES)):
-        yield Records.of(path.name, (Record(0, n, 0, None, line, None) for n, line in chunk))
+        yield Records.of(text.name, (Record(0, n, 0, None, line, None) for n, line in chunk))
 
 
-def flat_grid(path: Path) -> Grid:
-    header = list(dict.fromkeys(name for row in _objects(path) for name in row))
-
-    def chunks() -> Iterator[list[pa.Array]]:
-        objects = _objects(path)
-        while rows := list(islice(objects, chunk_rows(len(header)))):
-            yield [pa.array([_text(row.get(name)) for row in rows], pa.string()) for name in header]
-
-    return Grid(path.name, header, chunks)
+def flat_grid(text: TextFile) -> Grid:
+    return object_grid(text.name, lambda: _objects(text), first_row=1)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    with path.open("rb") as file:
+def _lines(text: TextFile) -> Iterator[tuple[int, bytes]]:
+    """A bad byte is kept as it is, so that it costs only its own line."""
+    with text.opened(errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
-            if content := line.removeprefix(b"\xef\xbb\xbf").strip():
-                yield number, content
+            if content := line.removeprefix("\ufeff").strip():
+                yield number, content.encode(errors="surrogateescape")
 
 
-def _objects(path: Path) -> Iterator[dict[str, Any]]:
-    for number, line in _lines(path):
+def _objects(text: TextFile) -> Iterator[tuple[int, object]]:
+    for number, line in _lines(text):
         try:
-            row = json.loads(line)
+            yield number, json.loads(line.decode())
+        except UnicodeDecodeError:
+            raise text.bad_byte() from None
         except (ValueError, RecursionError) as error:
-            raise RingfenceError(f"{path.name}, line {number} is not JSON: {error}") from None
-        if not isinstance(row, dict):
-            raise RingfenceError(f"{path.name}, line {number} is not a JSON object")
-        yield row
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+            raise RingfenceError(f"{text.name}, line {number} is not JSON: {error}") from None

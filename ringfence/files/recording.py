@@ -5,6 +5,7 @@ then the number of records. A file without that number was truncated.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgpack
@@ -49,6 +50,18 @@ def write_recording(path: Path, topic: str, chunks: Iterable[Records]) -> int:
             count += len(records)
         stream.write(pack(count))
     return count
+
+
+def is_recording(path: Path) -> bool:
+    """A table may be compressed with Zstandard too, and then its name says so."""
+    with path.open("rb") as file:
+        if file.read(len(MAGIC)) != MAGIC:
+            return False
+        file.seek(0)
+        with suppress(zstandard.ZstdError):
+            start = zstandard.ZstdDecompressor().stream_reader(file).read(64)
+            return path.suffix != ".zst" or KIND.encode() in start
+    return True
 
 
 def read_recording(path: Path) -> Iterator[Records]:

@@ -2,36 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import structlog
 
 from ringfence.files import cells
-from ringfence.files.columns import (
-    ColumnPlan,
-    Columns,
-    find_columns,
-    is_row_index,
-    normalise_name,
-    plan_columns,
-)
-from ringfence.files.grid import Grid
+from ringfence.files.columns import ColumnPlan, Columns, find_columns, listed, plan_columns
+from ringfence.files.grid import Chunk, Grid
+from ringfence.files.table_survey import TableSurvey
 from ringfence.files.times import TimeReader
 from ringfence_core.sources import EventSource
-from ringfence_core.survey import LayoutSurvey, describe_rows
 from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
-from ringfence_schemas.producer import encode_event
-from ringfence_schemas.records import Records
+from ringfence_schemas.names import Roles, is_row_index, match_names
+from ringfence_schemas.rows import from_origins, segment_names, with_categories
+from ringfence_schemas.values import as_scalar
 
 log = structlog.get_logger()
 
-Chunk = list[pa.Array]
 TOTALS = ("total", "totals", "grand total")
 
 
@@ -47,169 +39,179 @@ class Table(EventSource):
     ) -> None:
         """`announce` is called once with a message that lists the columns that are not features."""
         self._announce = cache(announce)
-        self.name = grid.name
-        self._grid = grid
-        self._columns = columns
+        self.name, self.grid, self.columns = grid.name, grid, columns
+        self._passed_over: dict[int, str] = {}
 
-    def layout(self, current: Layout | None = None) -> Layout:
-        known = dict.fromkeys((current and current.names) or ())
-        names = [self._grid.header[index] for index in self._plan([*known]).features]
-        if not names:
-            raise RingfenceError(f"{self.name} has no feature columns")
-        if not self._grid.named:
-            return current if current and current.width == len(names) else Layout(len(names))
-        spelling = {normalise_name(name): name for name in known}
-        names = [n if n in known else spelling.get(normalise_name(n), n) for n in names]
-        return Layout.named(names).ordered_like(current)
+    def layout(self, current: Layout | None = None, only: Sequence[str] = ()) -> Layout:
+        """`only` chooses the features, and their order."""
+        survey = self._survey(current, only)
+        with self._errors_with_file_name():
+            return survey.layout(only)
 
     def training_layout(self, current: Layout | None) -> Layout | None:
-        """Leave out rarely filled columns, if they would make rows too empty to score."""
-        full = self.layout(current)
-        if not (full.names and self._grid.named):
-            return full
-        indices, survey = find_columns(self._grid.header, full.names), LayoutSurvey()
-        for chunk, _, _, entities in self._identified_chunks(self._plan(full.names)):
-            filled = np.column_stack([pc.is_valid(chunk[index]) for index in indices])
-            survey.add(entities, describe_rows(full.names, filled))
-        # A model cannot read a table that lacks one of its columns.
-        readable = current and current.names and set(current.names) <= set(full.names)
-        chosen = survey.layout(current if readable else None, preferred=full)
-        return chosen and chosen.ordered_like(full)
-
-    def entities(self, model_names: Sequence[str] | None) -> list[Identifier]:
-        """Each row's entity."""
-        chunks = self._identified_chunks(self._plan(model_names))
-        return [entity for *_, entities in chunks for entity in entities]
-
-    def times(self, model_names: Sequence[str] | None) -> list[int] | None:
-        """Each row's time, or None if there is no time column."""
-        index, reader, times = self._plan(model_names).roles.get("time"), TimeReader(), []
-        if index is None:
-            return None
-        for chunk, row_numbers in self._non_empty_chunks():
-            with self._errors_with_cell_location(row_numbers, [index]):
-                times += reader.read(chunk[index])
-        return times
+        survey = self._survey(current)
+        with self._errors_with_file_name():
+            return survey.training_layout()
 
     def batches(self, layout: Layout) -> Iterator[Batch]:
-        return (batch.readable() for batch, _ in self._read(layout, labelled=False))
+        return (batch.readable(layout) for batch in self.rows(layout))
+
+    def rows(self, layout: Layout, *, features_only: bool = False) -> Iterator[Batch]:
+        """Like `batches`, but with the rows that lack most of their values too."""
+        return (batch for batch, *_ in self._read(layout, features_only))
+
+    def rows_with_cells(self, layout: Layout) -> Iterator[tuple[Batch, Chunk]]:
+        return ((batch, chunk) for batch, chunk, _ in self._read(layout))
 
     def labelled(self, layout: Layout) -> Iterator[tuple[Batch, Mask]]:
         """Yield each batch with a mask of the events that are labelled as anomalies."""
-        for batch, labels in self._read(layout, labelled=True):
-            readable = batch.readable()
-            yield readable, np.array(labels, bool)[np.isin(batch.records, readable.records)]
+        with self._errors_with_file_name():
+            place = self.plan(layout).label(self.grid.header)
+        if place is None:
+            raise RingfenceError(f"{self.name} has no label column: name one with --label")
+        normal, has_normal = self.columns.normal, False
+        for batch, chunk, row_numbers in self._read(layout):
+            with self._errors_with_cell_location(row_numbers, [place]):
+                labels = np.array(cells.labels(chunk[place].to_pylist(), normal), bool)
+            has_normal |= not labels.all()
+            readable = batch.readable(layout)
+            yield readable, labels[np.isin(batch.records, readable.records)]
+        if normal and not has_normal:
+            raise RingfenceError(f"no row of {self.name} has the label {normal[0]!r}")
 
-    def names_entities(self) -> bool:
+    def names_entities(self, layout: Layout | None = None) -> bool:
         """Whether there is an id or entity column. Otherwise the entities are only row numbers."""
-        plan = self._plan(None)
+        plan = self.plan(layout)
         return "entity" in plan.roles or self._real_id_column(plan) is not None
 
-    def has_labels(self, layout: Layout) -> bool:
-        return "label" in self._plan(layout.names).roles
+    def has_labels(self, layout: Layout | None) -> bool:
+        return bool(self.plan(layout).labels)
 
-    def records(self, current: Layout | None = None) -> Iterator[Records]:
-        """Encode the rows as a producer would publish them.
+    def roles(self, layout: Layout | None) -> Roles:
+        return self.columns.roles.for_scoring(layout.roles) if layout else self.columns.roles
 
-        Features are an array in the order of `current`. Without `current`, named columns are a map.
-        """
-        layout = current or self.layout()
-        for batch, _ in self._read(layout, labelled=False):
-            rows = (
-                batch.features
-                if current or not layout.names
-                else (dict(zip(layout.names, row, strict=True)) for row in batch.features.tolist())
-            )
-            events = zip(rows, batch.ids, batch.entities, batch.ts, strict=True)
-            values = [encode_event(row, id=i, entity=e, ts=ts or None) for row, i, e, ts in events]
-            keys = [str(entity).encode() for entity in batch.entities]
-            count = len(batch)
-            yield Records(
-                self.name, [0] * count, batch.records, batch.ts, [*keys], [*values], [None] * count
-            )
-
-    def matrices(self, layout: Layout) -> Iterator[Matrix]:
-        """Yield every row's features, including rows that `batches` drops for missing values."""
-        indices = self._feature_indices(layout, self._plan(layout.names))
-        return (self._features(*each, indices) for each in self._non_empty_chunks())
-
-    def _plan(self, model_names: Sequence[str] | None) -> ColumnPlan:
+    def plan(self, layout: Layout | None, roles: Roles | None = None) -> ColumnPlan:
         with self._errors_with_file_name():
-            return plan_columns(self._grid.header, self._columns, model_names or ())
+            given = self.columns.given
+            return plan_columns(self.grid.header, given, roles or self.roles(layout), layout)
 
-    def _feature_indices(self, layout: Layout, plan: ColumnPlan) -> list[int]:
-        header, indices = self._grid.header, plan.features
-        if layout.names and self._grid.named:
-            with self._errors_with_file_name(", and the model reads that feature"):
-                indices = find_columns(header, layout.names)
-        elif len(indices) != layout.width:
+    def _survey(self, current: Layout | None, only: Sequence[str] = ()) -> TableSurvey:
+        roles, header = self.columns.roles, self.grid.header
+        roles = roles.for_training(current.roles) if current else roles
+        plan = self.plan(current, roles)
+        uses = {place: "not used" for place, name in enumerate(header) if name in self.grid.others}
+        with self._errors_with_file_name():
+            find_columns(header, roles.segment_by, together=False)
+            if only:
+                uses = dict.fromkeys({*range(len(header))} - {*find_columns(header, only)}, "")
+        chunks = ((chunk, entities) for chunk, _, _, entities in self._identified_chunks(plan))
+        survey = TableSurvey(self.grid, chunks, uses | plan.uses, roles, current)
+        self._passed_over = survey.passed_over
+        return survey
+
+    def _feature_places(self, layout: Layout, plan: ColumnPlan) -> list[int | None]:
+        """The column of each number and category. Only objects may lack one."""
+        grid, header = self.grid, self.grid.header
+        places: list[int | None] = [
+            p for p, name in enumerate(header) if p not in plan.uses and name not in grid.others
+        ]
+        if layout.names and (grid.named or layout.categories):
+            matches = match_names(layout.fields, header)
+            may_lack = grid.omits and (any(matches) or self.roles(layout).absent_is_zero)
+            needed = [
+                n for n, found in zip(layout.fields, matches, strict=True) if found or not may_lack
+            ]
+            with self._errors_with_file_name(". The model reads these features"):
+                found = iter(find_columns(header, needed))
+            places = [next(found) if each else None for each in matches]
+        elif len(places) != layout.width:
             raise RingfenceError(
-                f"{self.name} has {len(indices)} feature columns and the model reads {layout.width}"
+                f"{self.name} has {len(places)} feature columns and the model reads {layout.width}"
             )
-        if unused := sorted(set(range(len(header))) - {*indices}):
-            roles = {index: role for role, index in plan.roles.items()}
-            uses = (f"{header[index]!r} ({roles.get(index, 'not used')})" for index in unused)
-            self._announce(f"columns of {self.name} that are not features: {', '.join(uses)}")
-        return indices
+        uses = self._passed_over | plan.uses
+        unused = sorted(set(range(len(header))).difference(places))
+        if described := [f"{header[p]!r} ({uses.get(p, 'not used')})" for p in unused]:
+            self._announce(f"columns of {self.name} that are not features: {', '.join(described)}")
+        if layout.roles.segment_by and None in plan.segment_by:
+            self._announce(f"{self.name} lacks the segments' columns, so no row has its own")
+        return places
 
-    def _read(self, layout: Layout, *, labelled: bool) -> Iterator[tuple[Batch, list[bool]]]:
-        plan = self._plan(layout.names)
-        indices, roles = self._feature_indices(layout, plan), plan.roles
-        if labelled and "label" not in roles:
-            raise RingfenceError(f"{self.name} has no label column: name one with --label")
-        time_reader = TimeReader()
-        count = 0
-        for chunk, row_numbers, ids, entities in self._identified_chunks(plan):
-            features = self._features(chunk, row_numbers, indices)
-            numbers = list(range(count, count + len(features)))
-            count += len(features)
+    def _read(
+        self, layout: Layout, features_only: bool = False
+    ) -> Iterator[tuple[Batch, Chunk, Sequence[int]]]:
+        plan, time_reader, count = self.plan(layout), TimeReader(), 0
+        places, roles = self._feature_places(layout, plan), {} if features_only else plan.roles
+        is_sparse = self.grid.omits and bool(self.roles(layout).absent_is_zero)
+        for chunk, row_numbers, ids, entities in self._identified_chunks(plan, roles):
+            numbers = list(range(count, count := count + len(ids)))
             if str(ids[-1]).lower() in TOTALS or str(entities[-1]).lower() in TOTALS:
                 raise RingfenceError(f"{self.name}, row {row_numbers[-1]} holds totals: delete it")
-            ts, labels = [0] * len(ids), []
-            if "time" in roles:
-                with self._errors_with_cell_location(row_numbers, [roles["time"]]):
-                    ts = time_reader.read(chunk[roles["time"]])
-            if labelled:
-                with self._errors_with_cell_location(row_numbers, [roles["label"]]):
-                    labels = cells.labels(chunk[roles["label"]].to_pylist())
-            yield Batch(features, ids, entities, ts, numbers, [None] * len(ids)), labels
+            features, texts = self._features(chunk, row_numbers, places, layout, is_sparse)
+            ts = [0] * len(ids)
+            if times := [roles[role] for role in ("time", "date") if role in roles]:
+                with self._errors_with_cell_location(row_numbers, times):
+                    ts = time_reader.read(*(chunk[place] for place in times))
+            batch = Batch(features, ids, entities, ts, numbers, [None] * len(ids), texts=texts)
+            batch.segments = segment_names([_at(chunk, p).to_pylist() for p in plan.segment_by])
+            for name, place in plan.carried.items():
+                batch.carried[name] = list(map(as_scalar, _at(chunk, place).to_pylist()))
+            yield batch, chunk, row_numbers
+
+    def _features(
+        self,
+        chunk: Chunk,
+        row_numbers: Sequence[int],
+        places: list[int | None],
+        layout: Layout,
+        is_sparse: bool,
+    ) -> tuple[Matrix, dict[str, list[str | None]]]:
+        """The matrix, and the categories' values as text."""
+        own = [_at(chunk, place) for place in places]
+        columns, others = own[: layout.numbers], own[layout.numbers :]
+        if is_sparse:
+            columns = [each.fill_null("0") if each.null_count else each for each in columns]
+        values = np.empty((len(row_numbers), 0))
+        if columns:
+            with self._errors_with_cell_location(row_numbers, places):
+                values = cells.numbers(columns, self.grid.decimal_comma)
+        texts = dict(zip(layout.fields[layout.numbers :], map(cells.texts, others), strict=True))
+        numbers = np.ascontiguousarray(from_origins(values, layout))
+        return with_categories(numbers, texts, layout), texts
 
     def _identified_chunks(
-        self, plan: ColumnPlan
+        self, plan: ColumnPlan, roles: dict[str, int] | None = None
     ) -> Iterator[tuple[Chunk, Sequence[int], list[Identifier], list[Identifier]]]:
-        """Yield each of `_non_empty_chunks` with its rows' ids and entities."""
-        count = 0
-        for chunk, row_numbers in self._non_empty_chunks():
-            numbers = range(count, count + len(row_numbers))
-            count = numbers.stop
-            ids = stand_ins = _identifiers(chunk, plan.roles.get("id"), numbers)
-            if self._columns.mark_row_numbers:
+        """Yield each chunk with its rows' numbers in the file, their ids and their entities."""
+        count, roles = 0, plan.roles if roles is None else roles
+        for chunk, row_numbers in self.grid.non_empty_chunks():
+            numbers = range(count, count := count + len(row_numbers))
+            ids = stand_ins = self._identifiers(chunk, row_numbers, roles.get("id"), numbers)
+            if self.columns.mark_row_numbers and roles is plan.roles:
                 marked = [f"row {number}" for number in numbers]
-                stand_ins = _identifiers(chunk, self._real_id_column(plan), marked)
-            yield chunk, row_numbers, ids, _identifiers(chunk, plan.roles.get("entity"), stand_ins)
+                stand_ins = self._identifiers(
+                    chunk, row_numbers, self._real_id_column(plan), marked
+                )
+            entities = self._identifiers(chunk, row_numbers, roles.get("entity"), stand_ins)
+            yield chunk, row_numbers, ids, entities
+
+    def _identifiers(
+        self,
+        chunk: Chunk,
+        row_numbers: Sequence[int],
+        place: int | None,
+        defaults: Sequence[Identifier],
+    ) -> list[Identifier]:
+        if place is None:
+            return list(defaults)
+        with self._errors_with_cell_location(row_numbers, [place]):
+            given = cells.identifiers(chunk[place])
+        return [d if cell is None else cell for cell, d in zip(given, defaults, strict=True)]
 
     def _real_id_column(self, plan: ColumnPlan) -> int | None:
         """The id column, unless it only numbers the rows, as a frame's saved index does."""
-        index = plan.roles.get("id")
-        numbers_rows = index is not None and is_row_index(self._grid.header[index])
-        return None if numbers_rows and not self._columns.id else index
-
-    def _features(self, chunk: Chunk, row_numbers: Sequence[int], indices: list[int]) -> Matrix:
-        with self._errors_with_cell_location(row_numbers, indices):
-            return cells.numbers([chunk[index] for index in indices], self._grid.decimal_comma)
-
-    def _non_empty_chunks(self) -> Iterator[tuple[Chunk, Sequence[int]]]:
-        """Yield each chunk without its empty rows, and the remaining rows' numbers in the file."""
-        first = self._grid.first_row
-        for chunk in self._grid.chunks():
-            row_numbers: Sequence[int] = range(first, first + len(chunk[0]))
-            first += len(row_numbers)
-            if self._grid.has_empty_rows and all(column.null_count for column in chunk):
-                filled = reduce(pc.or_, map(pc.is_valid, chunk))
-                chunk = [column.filter(filled) for column in chunk]
-                row_numbers = pa.array(row_numbers).filter(filled).to_pylist()
-            if row_numbers:
-                yield chunk, row_numbers
+        place = plan.roles.get("id")
+        numbers_rows = place is not None and is_row_index(self.grid.header[place])
+        return None if numbers_rows and not self.columns.roles.id else place
 
     @contextmanager
     def _errors_with_file_name(self, suffix: str = "") -> Iterator[None]:
@@ -220,25 +222,21 @@ class Table(EventSource):
 
     @contextmanager
     def _errors_with_cell_location(
-        self, row_numbers: Sequence[int], indices: list[int]
+        self, row_numbers: Sequence[int], places: Sequence[int | None]
     ) -> Iterator[None]:
         try:
             yield
-        except cells.CellError as error:
-            title = self._grid.header[indices[error.column]]
+        except (cells.CellError, ExceptionGroup) as error:
+            titles = [None if place is None else self.grid.header[place] for place in places]
+            faults = [
+                f"row {row_numbers[each.row]}, column {titles[each.column]!r}: {each}"
+                for each in getattr(error, "exceptions", [error])
+            ]
             raise RingfenceError(
-                f"{self.name}, row {row_numbers[error.row]}, column {title!r}: {error}."
-                " Correct the cell, or leave the column out with --ignore"
+                f"{self.name}, {listed(faults, '; ')}. Correct the cell, or leave the column out"
+                " with --ignore"
             ) from None
 
 
-def _identifiers(
-    chunk: Chunk, index: int | None, defaults: Sequence[Identifier]
-) -> list[Identifier]:
-    if index is None:
-        return list(defaults)
-    column = chunk[index]
-    given = column.to_pylist() if pa.types.is_integer(column.type) else cells.texts(column)
-    return [
-        default if cell is None else cell for cell, default in zip(given, defaults, strict=True)
-    ]
+def _at(chunk: Chunk, place: int | None) -> pa.Array:
+    return pa.nulls(len(chunk[0]), pa.string()) if place is None else chunk[place]

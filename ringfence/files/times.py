@@ -1,23 +1,16 @@
-"""Parses a column of times into epoch milliseconds."""
+"""Parses a column of times, by the rules that `ringfence_schemas.times` has for one value."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from dateutil import parser as dates
-from numpy.typing import NDArray
 
-from ringfence.files.cells import CellError, texts
+from ringfence.files.cells import CellError
 from ringfence_schemas.limits import MAX_TIMESTAMP
+from ringfence_schemas.times import as_time, from_epochs, joined, puts_day_first
 
-DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
 SPREADSHEET_DAY = re.compile(r"[45]\d{4}([.,]\d+)?")
-EPOCH = r"^[1-9]\d{9}(\d{3})?$"
-EPOCH_SECONDS = range(10**8, 10**11)
 
 
 class TimeReader:
@@ -26,79 +19,40 @@ class TimeReader:
     def __init__(self) -> None:
         self._day_first: bool | None = None
 
-    def read(self, column: pa.Array) -> list[int]:
-        """Return epoch milliseconds, with 0 for an empty cell. A time with no zone is UTC."""
-        times = _parse_vectorised(column)
-        if times is not None and 0 <= times.min() <= times.max() <= MAX_TIMESTAMP:
-            return list(times.tolist())
-        return self._parse_each_cell(texts(column))
+    def read(self, column: pa.Array, dates: pa.Array | None = None) -> list[int]:
+        """Return epoch milliseconds, with 0 for an empty cell."""
+        if dates is not None:
+            return self._parse_each_cell(list(map(joined, dates.to_pylist(), column.to_pylist())))
+        return _parse_vectorised(column) or self._parse_each_cell(column.to_pylist())
 
-    def _parse_each_cell(self, cells: Sequence[str | None]) -> list[int]:
+    def _parse_each_cell(self, cells: Sequence[object]) -> list[int]:
         if self._day_first is None:
-            self._day_first = _day_first(cells)
-        if all(cell and SPREADSHEET_DAY.fullmatch(cell) for cell in cells):
+            told = (puts_day_first(cell.strip()) for cell in cells if isinstance(cell, str))
+            self._day_first = next((each for each in told if each is not None), None)
+        if all(SPREADSHEET_DAY.fullmatch(str(cell)) for cell in cells) and cells:
             raise CellError(0, f"{cells[0]!r} may count a spreadsheet's days: format it as a date")
-        times: dict[str | None, int] = {None: 0}
+        times: dict[str, int] = {}
         for row, cell in enumerate(cells):
-            if cell and cell not in times:
+            if (text := str(cell)) not in times:
                 try:
-                    times[cell] = self._milliseconds(cell)
+                    times[text] = as_time(cell if cell == cell else None, self._day_first) or 0
                 except ValueError as error:
-                    raise CellError(row, f"{cell[:60]!r} {error}") from None
-        return [times[cell] for cell in cells]
-
-    def _milliseconds(self, text: str) -> int:
-        if re.fullmatch(r"\d+(\.\d*)?", text) and not re.fullmatch(
-            r"20\d\d[01]\d[0-3]\d(\d{6})?", text
-        ):
-            epoch = float(text) * (1000 if int(float(text[:20])) in EPOCH_SECONDS else 1)
-        else:
-            moment = self._parse_datetime(text)
-            epoch = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
-        if not 0 <= epoch <= MAX_TIMESTAMP:
-            raise ValueError("is not a time between the years 1970 and 9999")
-        return round(epoch)
-
-    def _parse_datetime(self, text: str) -> datetime:
-        try:
-            return datetime.fromisoformat(text)
-        except ValueError:
-            pass
-        match = DAY_AND_MONTH.match(text)
-        if match and self._day_first is None and int(match[1]) != int(match[3]):
-            raise ValueError("could have its day or its month first: write dates as 2027-01-31")
-        try:
-            return dates.parse(text, dayfirst=bool(match and self._day_first), tzinfos=_utc_offset)
-        except (ValueError, OverflowError):
-            raise ValueError("is not a time, or its zone is not an offset such as +01:00") from None
+                    raise CellError(row, f"{text[:60]!r} {error}") from None
+        return [times[str(cell)] for cell in cells]
 
 
-def _parse_vectorised(column: pa.Array) -> NDArray[np.int64] | None:
-    """Parse a column that is all ISO 8601, or all 10- or 13-digit epoch times. Else return None."""
-    if column.null_count:
+def _parse_vectorised(column: pa.Array) -> list[int] | None:
+    """Parse a column that is all ISO 8601, or all whole epoch times. Else return None."""
+    if column.null_count or not len(column):
         return None
+    is_timestamp = pa.types.is_timestamp(column.type)
+    if not is_timestamp:
+        with suppress(pa.ArrowException):
+            return from_epochs(column.cast(pa.int64()).to_pylist())
     with suppress(pa.ArrowException):
-        text = column if pa.types.is_timestamp(column.type) else column.cast(pa.string())
-        if text.type == pa.string() and pc.all(pc.match_substring_regex(text, EPOCH)).as_py():
-            epochs: NDArray[np.int64] = text.cast(pa.int64()).to_numpy()
-            return np.where(epochs < EPOCH_SECONDS.stop, 1000 * epochs, epochs)
-        zoned = text.type != pa.string() or re.search(r":.*[-+Z]", text[0].as_py())
-        micro = text.cast(pa.timestamp("us", "UTC" if zoned else None)).cast(pa.int64())
-        return np.asarray((micro.to_numpy() + 500) // 1000)
-    return None
-
-
-def _utc_offset(name: str | None, offset: int | None) -> int:
-    """Reject a zone that is given only by name, because names such as CST are ambiguous."""
-    if name and offset is None:
-        raise ValueError(name)
-    return offset or 0
-
-
-def _day_first(cells: Sequence[str | None]) -> bool | None:
-    for match in filter(None, map(DAY_AND_MONTH.match, filter(None, cells))):
-        if match[2] == "." or int(match[1]) > 12:
-            return True
-        if int(match[3]) > 12:
-            return False
+        text = column if is_timestamp else column.cast(pa.string())
+        zoned = is_timestamp or re.search(r":.*[-+Z]", text[0].as_py())
+        micro = text.cast(pa.timestamp("us", "UTC" if zoned else None), safe=not is_timestamp)
+        times = micro.cast(pa.int64()).to_numpy() // 1000
+        return times.tolist() if 0 <= times.min() <= times.max() <= MAX_TIMESTAMP else None
     return None

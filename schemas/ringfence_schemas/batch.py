@@ -3,14 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ringfence_schemas.errors import Cause
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.messages import FeatureArray, FeatureMap, Identifier
+from ringfence_schemas.messages import Identifier
+from ringfence_schemas.values import Scalar
 
 Matrix = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -44,43 +45,48 @@ class Batch:
     rejections: list[Rejection] = field(default_factory=list)
     arrivals: NDArray[np.int64] | None = None
     """When each record reached its topic, by its index, if the source can tell."""
+    texts: dict[str, list[str | None]] = field(default_factory=dict)
+    """Each category's values, as they were sent."""
+    carried: dict[str, list[Scalar]] = field(default_factory=dict)
+    segments: list[str | None] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    @classmethod
-    def join(cls, parts: Sequence["Batch"]) -> "Batch":
-        if len(parts) == 1:
-            return parts[0]
-        whole = cls(np.concatenate([part.features for part in parts]), [], [], [], [], [])
-        for part in parts:
-            whole.ids += part.ids
-            whole.entities += part.entities
-            whole.ts += part.ts
-            whole.records += part.records
-            whole.rows += part.rows
-            whole.rejections += part.rejections
-        return whole
-
     def take(self, indexes: Sequence[int]) -> "Batch":
+        def taken(column: list[Any]) -> list[Any]:
+            return [column[i] for i in indexes]
+
         return Batch(
             self.features[indexes],
-            [self.ids[i] for i in indexes],
-            [self.entities[i] for i in indexes],
-            [self.ts[i] for i in indexes],
-            [self.records[i] for i in indexes],
-            [self.rows[i] for i in indexes],
+            taken(self.ids),
+            taken(self.entities),
+            taken(self.ts),
+            taken(self.records),
+            taken(self.rows),
             self.rejections,
             self.arrivals,
+            {name: taken(column) for name, column in self.texts.items()},
+            {name: taken(column) for name, column in self.carried.items()},
+            self.segments and taken(self.segments),
         )
 
-    def readable(self) -> "Batch":
+    def texts_of(self, event: int) -> dict[str, str | None]:
+        return {name: column[event] for name, column in self.texts.items()}
+
+    def carried_by(self, event: int) -> dict[str, Scalar] | None:
+        return {name: column[event] for name, column in self.carried.items()} or None
+
+    def segment_of(self, event: int) -> str | None:
+        return self.segments[event] if self.segments else None
+
+    def readable(self, layout: Layout) -> "Batch":
         """Return this batch with the events that lack most of their values rejected."""
-        unreadable = mostly_missing(self.features)
+        unreadable = mostly_missing(self.features, layout)
         if not unreadable.any():
             return self
         kept = self.take(np.flatnonzero(~unreadable).tolist())
-        detail = f"more than half of the {self.features.shape[1]} features are missing"
+        detail = f"more than half of the {len(layout.field_columns)} features are missing"
         kept.rejections = self.rejections + [
             Rejection(self.records[i], self.rows[i], Cause.MOSTLY_MISSING, detail, self.entities[i])
             for i in np.flatnonzero(unreadable).tolist()
@@ -93,32 +99,14 @@ def has_missing(features: Matrix) -> bool:
     return math.isnan(features.min(initial=0))
 
 
-def mostly_missing(features: Matrix) -> Mask:
+def mostly_missing(features: Matrix, layout: Layout) -> Mask:
     if not has_missing(features):
         return np.zeros(len(features), bool)
-    return np.asarray(np.isnan(features).sum(axis=1) > features.shape[1] / 2)
+    missing = np.isnan(features[:, layout.field_columns] if layout.categories else features)
+    return np.asarray(missing.sum(axis=1) > missing.shape[1] / 2)
 
 
 @np.errstate(over="ignore")
 def as_float32(values: ArrayLike | Sequence[float | None]) -> Matrix:
     """None becomes NaN, and what is too large for float32 becomes infinity."""
     return np.asarray(values, "<f4")
-
-
-def as_features(row: Matrix, layout: Layout) -> FeatureArray | FeatureMap:
-    """Convert a row to an event's features. JSON has no infinity, so it is clipped to float32."""
-    values = row.tolist()
-    if not math.isfinite(sum(values)):
-        values = [None if v != v else v for v in row.clip(-FLOAT32_MAX, FLOAT32_MAX).tolist()]
-    return dict(zip(layout.names, values, strict=True)) if layout.names else values
-
-
-def rearranged(rows: Matrix, source: Layout, target: Layout) -> Matrix | None:
-    """Reorder rows' columns to `target`. Returns None if they lack most of its features."""
-    if not (source.names and target.names) or source == target:
-        return rows if source.width == target.width else None
-    places = {name: place for place, name in enumerate(source.names)}
-    order = np.array([places.get(name, -1) for name in target.names])
-    if (order < 0).sum() > target.width / 2:
-        return None
-    return np.where(order < 0, np.float32("nan"), rows[:, order])

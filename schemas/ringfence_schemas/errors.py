@@ -25,6 +25,7 @@ class Cause(StrEnum):
     MODEL_HAS_NO_NAMES = "model_has_no_names"
     MOSTLY_MISSING = "mostly_missing"
     OVER_LIMIT = "over_limit"
+    UNKNOWN_SCHEMA = "unknown_schema"
 
 
 class BadRecordError(RingfenceError):

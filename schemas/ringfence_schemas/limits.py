@@ -13,3 +13,10 @@ MAX_TIMESTAMP = 253_402_300_799_999
 """The last millisecond of the year 9999."""
 MAX_OUTPUT_BYTES = 1_000_000
 """The limit on a record that Ringfence writes: a broker's default, less room for framing."""
+MAX_FIELDS = 2 * MAX_WIDTH
+"""The limit on all of an event's fields together, features or not."""
+MAX_DEPTH = 8
+"""Fields that are nested deeper than this are not looked at."""
+MAX_CARRIED_FIELDS = 32
+MAX_SEGMENT_LENGTH = 100
+"""A segment's name is cut here, because a sender chooses it."""

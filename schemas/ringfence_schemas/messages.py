@@ -5,15 +5,17 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_TIMESTAMP, MAX_WIDTH
+from ringfence_schemas.values import Scalar, plain_text
 
 SCHEMA_VERSION = 1
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 Identifier = Text | int
 Timestamp = Annotated[int, Meta(ge=0, le=MAX_TIMESTAMP)]
-FractionalTimestamp = Annotated[float, Meta(ge=0, le=MAX_TIMESTAMP)]
+EventTime = int | float | Text
+"""Epoch seconds, milliseconds, microseconds or nanoseconds, or ISO 8601 text."""
 FeatureArray = Annotated[list[float | None], Meta(max_length=MAX_WIDTH)]
-FeatureMap = Annotated[dict[str, float | None], Meta(max_length=MAX_WIDTH)]
+FeatureMap = Annotated[dict[str, float | bool | str | None], Meta(max_length=MAX_WIDTH)]
 Feature = str | int
 """A feature's name, or its position when the model has no names."""
 
@@ -24,7 +26,7 @@ class Event(Struct, omit_defaults=True):
     features: FeatureArray | FeatureMap | bytes
     id: Identifier | None = None
     entity: Identifier | None = None
-    ts: Timestamp | FractionalTimestamp | None = None
+    ts: EventTime | None = None
 
 
 class Block(Struct, omit_defaults=True):
@@ -33,7 +35,7 @@ class Block(Struct, omit_defaults=True):
     features: bytes
     ids: list[Identifier | None] | None = None
     entities: list[Identifier | None] | None = None
-    ts: list[Timestamp | FractionalTimestamp | None] | None = None
+    ts: list[EventTime | None] | None = None
     names: list[Text] | None = None
 
 
@@ -51,6 +53,9 @@ class Result(Struct, omit_defaults=True, gc=False):
     model: str
     replay: bool = False
     codes: list[float] | None = None
+    segment: str | None = None
+    fields: dict[str, Scalar] | None = None
+    """The event's carried fields."""
 
 
 class ResultBlock(Struct, omit_defaults=True):
@@ -67,10 +72,15 @@ class ResultBlock(Struct, omit_defaults=True):
     model: str
     replay: bool = False
     codes: list[list[float]] | None = None
+    segments: list[str | None] | None = None
+    fields: dict[str, list[Scalar]] | None = None
 
     def results(self) -> list[Result]:
         rows = len(self.ids)
-        absent = [None] * rows
+        absent, carried = [None] * rows, self.fields or {}
+        fields = [
+            dict(zip(carried, row, strict=True)) for row in zip(*carried.values(), strict=True)
+        ]
         return list(
             map(
                 Result,
@@ -85,6 +95,8 @@ class ResultBlock(Struct, omit_defaults=True):
                 [self.model] * rows,
                 [self.replay] * rows,
                 self.codes or absent,
+                self.segments or absent,
+                fields or absent,
             )
         )
 
@@ -102,8 +114,9 @@ class Reason(Struct, gc=False):
     """One feature's part in an alert, in the user's units."""
 
     feature: Feature
-    observed: float | None
-    expected: float
+    observed: float | str | None
+    expected: float | str
+    """For a category, these two are text."""
     share: float
 
 
@@ -147,12 +160,16 @@ class Verdict(Struct, omit_defaults=True):
     """Whether it came in a ban list, so that nobody examined the entity here."""
     replay: bool = False
     """Whether it is on a replayed alert. Then it teaches the model, and decides no live entity."""
+    segment: Text | None = None
+    """The segment that the examples were sent in."""
 
     def __post_init__(self) -> None:
         # msgspec checks lengths only when it decodes, and a stored verdict must decode again.
         for field in ("entity", "alert_id", "author", "note", "farm"):
             if len(str(getattr(self, field))) > MAX_TEXT_LENGTH:
                 raise ValueError(f"the {field} is over {MAX_TEXT_LENGTH:,} characters long")
+        if isinstance(self.entity, str):
+            self.entity = plain_text(self.entity)
         if self.period and self.label == "anomalous":
             raise ValueError("a period is an `incident`, or `normal`")
         if self.label == "incident" and not self.period:
@@ -199,6 +216,8 @@ class Case(Struct, gc=False):
     segment: str | None = None
     chance: float | None = None
     """For an exploring pick, the probability with which it was drawn."""
+    fields: dict[str, Scalar] | None = None
+    """The carried fields of the entity's last event."""
 
 
 class CaseChange(Case, kw_only=True):

@@ -21,8 +21,11 @@ def feature_name(feature: str | int) -> str:
     return f"feature {feature}" if isinstance(feature, int) else printable(feature)
 
 
-def format_number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+def format_number(value: float | str) -> str:
+    """A category's value is text already."""
+    if isinstance(value, str):
+        return printable(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def format_time(ts: int) -> str:

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from enum import StrEnum
+from typing import Any
 
 import msgspec
 
 from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.limits import MAX_TIMESTAMP
 from ringfence_schemas.messages import SCHEMA_VERSION, Alert, Result, ResultBlock, Verdict
 from ringfence_schemas.records import Headers, Record
+from ringfence_schemas.times import as_time
+from ringfence_schemas.values import as_identifier
 
 # A broker may stamp a record by its own clock, which may be this far behind the sender's.
 CLOCK_SLACK_MS = 60_000
@@ -19,10 +23,12 @@ _decoder = Decoder()
 class OutputFormat(StrEnum):
     MSGPACK = "msgpack"
     JSON = "json"
+    AVRO = "avro"
 
     @property
     def encoder(self) -> Callable[[object], bytes]:
-        codec = msgspec.json if self is OutputFormat.JSON else msgspec.msgpack
+        """An encoder that needs no registry. In place of Avro it writes JSON."""
+        codec = msgspec.msgpack if self is OutputFormat.MSGPACK else msgspec.json
         encoder: msgspec.json.Encoder | msgspec.msgpack.Encoder = codec.Encoder()
         return encoder.encode
 
@@ -47,7 +53,7 @@ def decode_alert(value: bytes) -> Alert:
             print(alert.entity, alert.score, alert.reasons[0].feature)
         ```
     """
-    return msgspec.convert(_decoder.fields(value), Alert)
+    return msgspec.convert(_fields(value), Alert)
 
 
 def decode_results(value: bytes) -> list[Result]:
@@ -63,7 +69,7 @@ def decode_results(value: bytes) -> list[Result]:
                 print(result.id, result.p_value)
         ```
     """
-    message = _decoder.fields(value)
+    message = _fields(value)
     if "ids" in message:
         return msgspec.convert(message, ResultBlock).results()
     return [msgspec.convert(message, Result)]
@@ -71,13 +77,24 @@ def decode_results(value: bytes) -> list[Result]:
 
 def decode_verdict(record: Record) -> Verdict:
     """The verdict in a record of `feedback`. Its entity and time default to the record's."""
-    verdict = msgspec.convert(_decoder.fields(record.value), Verdict)
+    fields = _fields(record.value)
+    fields["ts"], fields["entity"] = as_time(fields.get("ts")), as_identifier(fields.get("entity"))
+    if isinstance(period := fields.get("period"), list):
+        fields["period"] = list(map(as_time, period))
+    verdict = msgspec.convert(fields, Verdict)
     sent = min(max(record.timestamp, 0), MAX_TIMESTAMP)
     # A verdict that is dated in the future could not be taken back until then.
     if verdict.ts is None or 0 < sent < verdict.ts - CLOCK_SLACK_MS:
         verdict.ts = sent
     if verdict.entity is None and record.key:
-        verdict = msgspec.structs.replace(verdict, entity=record.key.decode())
+        verdict = msgspec.structs.replace(verdict, entity=_decoder.key(record))
     if verdict.entity is None and not (verdict.alert_id or verdict.period):
         raise ValueError("a verdict needs an `alert_id`, an `entity` or a `period`")
     return verdict
+
+
+def _fields(value: bytes | None) -> dict[str, Any]:
+    try:
+        return msgspec.convert(_decoder.fields(value), dict[str, Any])
+    except BadRecordError as error:
+        raise msgspec.DecodeError(str(error)) from None

@@ -15,10 +15,10 @@ from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.batch import as_float32
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.decoding import Decoder, json_format
-from ringfence_schemas.decoding.msgpack_format import MessagePack
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from tests.harness import records_of
+from tests.schemas.support import assert_fast_reading_changes_nothing
 
 NAMES = ["a", "b", "c"]
 GOOD = msgpack.packb({"features": [1, 2, 3]})
@@ -82,30 +82,13 @@ def runs(draw, form):
 @given(data=st.data())
 def test_a_run_is_read_as_its_records_are_one_by_one(form, data):
     layout, values = data.draw(runs(form))
-    # No run is taken whole with an empty record in it.
-    together, apart = decode(*values, layout=layout), decode(*values, b"", layout=layout)
-    np.testing.assert_array_equal(together.features, apart.features)
-    assert (together.ids, together.ts, together.records) == (apart.ids, apart.ts, apart.records)
-    assert together.rejections == [
-        rejection for rejection in apart.rejections if rejection.record < 4
-    ]
-
-
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-@pytest.mark.parametrize("width", [2, 16, 300])
-def test_each_form_has_the_fastest_path(form, width, rng):
-    rows = rng.normal(size=(5, width))
-    if form is as_json:
-        pytest.importorskip("simdjson")
-    wire_format = json_format.Json() if form is as_json else MessagePack()
-    _, read = wire_format.run_reader(width)([form({"features": row}) for row in rows.tolist()])
-    assert b"".join(read) == as_float32(rows).tobytes()
+    assert_fast_reading_changes_nothing(values, layout)
 
 
 def test_json_is_read_without_simdjson(monkeypatch):
     monkeypatch.setattr(json_format, "HAS_SIMDJSON", False)
     monkeypatch.setitem(sys.modules, "simdjson", None)
-    assert decode(*[as_json({"features": [1, 2, 3]})] * 2).features.tolist() == [[1, 2, 3]] * 2
+    assert decode(*[as_json({"features": [1, 2, 3]})] * 300).features.tolist() == [[1, 2, 3]] * 300
 
 
 @pytest.mark.parametrize(
@@ -183,21 +166,23 @@ def test_missing_and_huge_values_are_ordinary_input(value, row):
         (encode_event(np.ones(6)), "wrong_width"),
         (encode_block(np.ones((3, 2))), "wrong_width"),
         (msgpack.packb({"features": b"12345"}), "wrong_width"),
-        (b'{"features": [1, "2", 3]}', "not_numbers"),
-        (b'{"features": [1, true, 3]}', "not_numbers"),
+        (b'{"features": [1, "two", 3]}', "not_numbers"),
+        (b'{"features": {}}', "empty"),
+        (b'{"features": {"A": 1, "a_": 2, "b": 2, "c": 3}}', "bad_field"),
+        (b'{"op": "d", "before": {"a": 1}, "after": null}', "empty"),
+        (b"\0\0\0\0\7\2\4\6", "unknown_schema"),
         (b'{"features": {"a": [1], "b": 2, "c": 3}}', "not_numbers"),
         (b'{"features": "AACAPwAAAEAAAEBA"}', "not_numbers"),
         (b'{"features": [1, null, null]}', "mostly_missing"),
         (b'{"features": {"x": 1}}', "mostly_missing"),
         (b"{}", "bad_field"),
         (msgpack.packb({1: 2, "features": [1, 2, 3]}), "undecodable"),
-        (msgpack.packb({"features": {b"a": 1}}), "not_numbers"),
-        (msgpack.packb({"features": [1, 2, 3], "ts": msgpack.Timestamp(5)}), "bad_field"),
+        (msgpack.packb({"features": {b"a": 1}}), "mostly_missing"),
         (msgpack.packb({"features": floats(1), "names": ["x" * 2000]}), "over_limit"),
-        (b'{"id": 1.5, "features": [1, 2, 3]}', "bad_field"),
-        (b'{"id": 99999999999999999999999, "features": [1, 2, 3]}', "bad_field"),
+        (b'{"id": [1], "features": [1, 2, 3]}', "bad_field"),
+        (b'{"entity": 7.656119e16, "features": [1, 2, 3]}', "bad_field"),
         (b'{"ts": "noon", "features": [1, 2, 3]}', "bad_field"),
-        (b'{"ts": 1798761600000000, "features": [1, 2, 3]}', "bad_field"),
+        (b'{"ts": "01/02/2027", "features": [1, 2, 3]}', "bad_field"),
         (b'{"ts": NaN, "features": [1, 2, 3]}', "bad_field"),
         (b'{"ids": [1], "features": [1, 2, 3]}', "bad_field"),
         (as_json({"id": "x" * 2000, "features": [1, 2, 3]}), "over_limit"),
@@ -218,7 +203,7 @@ def test_named_events_tell_that_the_model_has_no_names():
 
 def test_a_bad_row_does_not_cost_a_block_its_other_rows():
     features = floats([1, 2, 3], [NAN, NAN, 3], [4, 5, 6], [7, 8, 9], [0, 0, 0])
-    block = {"ids": ["a", "b", 1.5, None, "e"], "ts": [1, 2, 3, 4, -1], "features": features}
+    block = {"ids": ["a", "b", True, None, "e"], "ts": [1, 2, 3, 4, -1], "features": features}
     records = records_of(msgpack.packb(block))
     batch = Decoder().decode(records, Layout(3))
     assert (batch.ids, batch.rows) == (["a", "inputs:2:100:3"], [0, 3])
@@ -267,8 +252,8 @@ def test_whatever_the_bytes_each_record_is_scored_or_refused(values):
     assert len(batch.features) == len(batch.ids) == len(batch.entities) == len(batch.ts)
     assert {type(each) for each in batch.ts} <= {int}
     assert {type(each) for each in batch.ids + batch.entities} <= {str, int}
-    survey = LayoutSurvey()
-    survey.add_records(records_of(*values), Decoder())
+    survey = LayoutSurvey(Decoder())
+    survey.add(records_of(*values))
     survey.layout(None)
 
 

@@ -13,10 +13,10 @@ from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import (
     MAX_BLOCK_ROWS,
+    MAX_FIELDS,
     MAX_JSON_BYTES,
     MAX_RECORD_BYTES,
     MAX_TEXT_LENGTH,
-    MAX_TIMESTAMP,
     MAX_WIDTH,
 )
 from tests.harness import records_of
@@ -57,17 +57,17 @@ def padded(size):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's cap on address space")
 def test_costly_records_are_refused_in_256_megabytes(tmp_path):
     cases = [
-        (b"\x81\xa8features" + ARRAY + BILLIONS, "over_limit"),
-        (b"\x81\xa8features" + MAP + BILLIONS, "over_limit"),
+        (b"\x81\xa8features" + ARRAY + BILLIONS, "undecodable"),
+        (b"\x81\xa8features" + MAP + BILLIONS, "undecodable"),
         (b"\x81\xa8features" + BIN + BILLIONS, "undecodable"),
         (MAP + BILLIONS, "undecodable"),
-        (with_field("ids", ARRAY + BILLIONS), "over_limit"),
+        (with_field("ids", ARRAY + BILLIONS), "undecodable"),
         (with_field("ids", b"\x91" + ARRAY + BILLIONS), "undecodable"),
         (with_field("unknown", ARRAY + BILLIONS), "undecodable"),
         (with_field("ids", b"\x91" * 10**6 + b"\0"), "over_limit"),
         (with_field("unknown", b"\x91" * 10**6 + b"\0"), "over_limit"),
         (empty_arrays_in_a_cell(MAX_JSON_BYTES), "bad_field"),
-        (empty_arrays_in_a_cell(MAX_RECORD_BYTES), "bad_field"),
+        (empty_arrays_in_a_cell(MAX_RECORD_BYTES), "over_limit"),
         (json_of(MAX_JSON_BYTES, b'{"features": [NaN], "x": [', b"[],"), "mostly_missing"),
         (json_of(MAX_RECORD_BYTES, b'{"features": [NaN], "x": [', b"[],"), "over_limit"),
         (json_of(MAX_JSON_BYTES, b'{"features": [', b"1,"), "over_limit"),
@@ -89,9 +89,14 @@ def test_costly_records_are_refused_in_256_megabytes(tmp_path):
         (MAX_BLOCK_ROWS, lambda n: msgpack.packb({"features": bytes(4 * n)}), 1, "over_limit"),
         (MAX_TEXT_LENGTH, lambda n: encode_event([1], id="é" * n), 1, "over_limit"),
         (MAX_TEXT_LENGTH, lambda n: encode_event([1], entity="é" * n), 1, "over_limit"),
-        (MAX_TIMESTAMP, lambda n: encode_event([1], ts=n), 1, "bad_field"),
+        (
+            MAX_FIELDS,
+            lambda n: msgpack.packb({"features": [1]} | dict.fromkeys(map(str, range(n - 1)))),
+            1,
+            "over_limit",
+        ),
     ],
-    ids=["record", "json", "width", "rows", "bare rows", "id", "entity", "ts"],
+    ids=["record", "json", "width", "rows", "bare rows", "id", "entity", "fields"],
 )
 def test_a_limit_is_the_last_value_that_is_read(limit, make, width, cause):
     batch = Decoder().decode(records_of(make(limit), make(limit + 1)), Layout(width))

@@ -13,6 +13,7 @@ from ringfence_core.sources import RecordSource
 from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas import encode_event
 from ringfence_schemas.batch import Batch
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Record, Records
 from ringfence_trainer.gate import GateInputs, run_checks
 from ringfence_trainer.reading import read_window
@@ -29,7 +30,7 @@ def batch_of(rows, entities=None):
 
 
 def window_of(batches, width):
-    return read_window(batches, width, 0, VerdictLedger().exclusions())
+    return read_window(batches, Layout(width), 0, VerdictLedger().exclusions())
 
 
 @pytest.fixture

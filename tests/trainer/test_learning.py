@@ -12,6 +12,7 @@ from ringfence.demo.world import Accounts, Visits
 from ringfence_core.detector.calibration import Calibration
 from ringfence_core.sources import RecordSource
 from ringfence_core.store.models import ModelStore
+from ringfence_schemas.layout import Layout
 from ringfence_trainer.fitting import Options
 from ringfence_trainer.lookalikes import lookalikes
 from ringfence_trainer.refit import refit
@@ -100,7 +101,9 @@ def test_one_event_finds_a_farm_that_crept_over_the_week():
 
 
 def test_a_long_ban_list_is_sampled_and_is_no_review(rng):
-    verdicts = Verdicts(game.players(50_000, rng), game.players(50, rng)).sampled(seed=0)
+    verdicts = Verdicts(game.players(50_000, rng), game.players(50, rng)).sampled(
+        Layout.named(game.FEATURES), seed=0
+    )
     assert (len(verdicts.anomalous), len(verdicts.normal)) == (MAX_EXAMPLES, 50)
     assert not verdicts.are_a_review
 

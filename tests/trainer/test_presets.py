@@ -8,6 +8,7 @@ import torch
 import ringfence
 from ringfence.demo import digits
 from ringfence_core.detector.blueprint import layer
+from ringfence_core.sample import Sample
 from ringfence_schemas.layout import Layout
 from ringfence_trainer import PRESETS
 from ringfence_trainer.fitting import Options
@@ -58,7 +59,9 @@ def test_nu_bounds_the_share_outside_the_sphere(nu, rng):
     detector = fit(ROWS, Layout(6), Options(recipe=PaperSVDD(None, "soft-boundary", nu)))
     fresh = rng.normal(size=(5000, 6)).astype(np.float32)
     assert (detector.score(fresh).svdd > 0).mean() == pytest.approx(nu, rel=0.4)
-    trained_on = split(sample_rows(ROWS, None, seed=0), CALIBRATION_SHARE)[-1].features
+    trained_on = split(
+        sample_rows(Sample.of_rows(ROWS), Layout(ROWS.shape[1]), seed=0), CALIBRATION_SHARE
+    )[-1].features
     assert nu - 0.01 < (detector.score(trained_on).svdd > 1e-6).mean() <= nu
 
 

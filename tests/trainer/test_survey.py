@@ -20,8 +20,8 @@ MADE_UP = [f"made_up_{n}" for n in range(40)]
 
 
 def survey(*values, current=None):
-    counts = LayoutSurvey()
-    counts.add_records(records_of(*values), Decoder())
+    counts = LayoutSurvey(Decoder())
+    counts.add(records_of(*values))
     return counts.layout(current)
 
 

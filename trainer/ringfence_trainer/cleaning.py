@@ -81,7 +81,7 @@ def _new_crowds(window: Sample, current: Model, old: Matrix, steady: Mask, clear
     pool = points(np.concatenate([new[:size], old[:size], cleared])[order])
     # One verdict of normal among an event's neighbours is enough to keep it.
     votes = np.repeat([0, 1, NEIGHBOURS], [size, size, len(cleared)])[order]
-    scores = current.score(window.features, excused=~steady).score
+    scores = current.score(window.features, ~steady, window.segments).score
     bar = np.quantile(scores[occurrence_numbers(window.entities) == 0], 1 - SUSPECT_SHARE)
     suspects = np.flatnonzero(scores > bar)
     lengths = pool.square().sum(dim=1)

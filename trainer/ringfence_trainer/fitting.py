@@ -1,9 +1,11 @@
 """Fits the networks to training rows, and calibrates their scores on held-out rows."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,13 +14,15 @@ from msgspec.structs import replace
 from ringfence_core.detector import DEFAULT_ALERT_RATE
 from ringfence_core.detector.blueprint import Blueprint, Shape
 from ringfence_core.detector.calibration import Calibration
+from ringfence_core.detector.categories import Categories
 from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.missingness import Missingness
-from ringfence_core.detector.model import Model
+from ringfence_core.detector.model import Model, prepared
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
 from ringfence_core.detector.relations import Relations
-from ringfence_core.sample import Sample, Vector
+from ringfence_core.detector.segments import Segments
+from ringfence_core.sample import Integers, Sample, Vector
 from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -37,6 +41,8 @@ MIN_ROWS = 20
 MAX_OPTIMISM = 0.4
 # With fewer held-out entities than this, that comparison is mostly chance.
 MIN_COMPARED_ENTITIES = 100
+# More rows give steadier discounts for guessed categories. They are scored once for each category.
+MAX_DISCOUNT_ROWS = 20_000
 
 
 class TooLittleDataError(RingfenceError):
@@ -60,25 +66,62 @@ class Options:
 
 
 def fit_model(
-    training: Sample, held_out: Sample, layout: Layout, options: Options, verdicts: Verdicts
+    training: Sample,
+    held_out: Sample,
+    layout: Layout,
+    options: Options,
+    verdicts: Verdicts,
+    segments: Segments | None,
 ) -> Model:
+    """The verdicts' examples are already standardised by their segments."""
     everybody = Sample.join([training, held_out])
     check_enough(everybody.features)
     # The alert budget is for the entities that can alert.
     parts = verdicts.without_muted(training), verdicts.without_muted(held_out)
     sample = Sample.join(parts)
     is_training = np.arange(len(sample)) < len(parts[0])
+    rows = prepared(training.features, training.segments, layout, segments, None)
+    categories = Categories.of(rows, layout) if layout.categories else None
+    if categories:
+        rows = categories.standardised(rows, layout)
+        anomalous, normal = (
+            categories.standardised(e, layout) for e in (verdicts.anomalous, verdicts.normal)
+        )
+        verdicts = dataclasses.replace(verdicts, anomalous=anomalous, normal=normal)
+    inputs = dataclasses.replace(
+        sample, features=prepared(sample.features, sample.segments, layout, segments, categories)
+    )
     loop = TrainingLoop(options.progress)
     with seeded(options.seed, options.device):
-        blueprint, networks = _train_networks(training.features, layout, options, verdicts, loop)
-        blueprint = _add_day_offset(blueprint, networks, sample, is_training, loop)
+        blueprint, networks = _train_networks(rows, layout, options, verdicts, loop)
+        blueprint = _add_day_offset(blueprint, networks, inputs, is_training, loop)
     favoured_above = options.alert_rate if verdicts.are_a_review else None
-    calibration = _calibrate(networks, sample, is_training, favoured_above)
+    calibration, used = _calibrate(networks, inputs, is_training, favoured_above)
+    sample = sample[used]
+
+    def score(rows: Matrix, hashes: Integers | None) -> Vector:
+        inputs = prepared(rows, hashes, layout, segments, categories)
+        return np.asarray(calibration(_channels(networks, inputs)))
+
+    if segments:
+        own, as_whole = (score(sample.features, hashes) for hashes in (sample.segments, None))
+        segments = segments.calibrated(sample, own, as_whole)
+    if categories:
+        some = sample[:MAX_DISCOUNT_ROWS]
+        categories = categories.calibrated(
+            some.features, layout, partial(score, hashes=some.segments)
+        )
     profile = Profile.fit(training.features, training.in_order_of_time().features)
-    missingness = Missingness.fit(everybody.features)
-    relations = Relations.fit(training.features, followed=~profile.clocks)
     return Model(
-        blueprint, networks, calibration, profile, missingness, relations, options.alert_rate
+        blueprint,
+        networks,
+        calibration,
+        profile,
+        Missingness.fit(everybody.features),
+        Relations.fit(training.features, followed=~profile.clocks),
+        options.alert_rate,
+        categories,
+        segments,
     )
 
 
@@ -117,7 +160,7 @@ def _add_day_offset(
         return blueprint
     device = networks.device
     x = run_in_slices(lambda rows: networks.project(networks.scaled(rows)), sample.features, device)
-    channels = np.column_stack(_channels(networks, sample)).astype(np.float32)
+    channels = np.column_stack(_channels(networks, sample.features)).astype(np.float32)
     tensors = (torch.tensor(each, device=device) for each in (x, days, channels, is_training))
     if fitted := fit_day_offset(loop, *tensors):
         layers, networks.day_offset = fitted
@@ -127,13 +170,14 @@ def _add_day_offset(
 
 def _calibrate(
     networks: Networks, sample: Sample, is_training: Mask, favoured_above: float | None
-) -> Calibration:
+) -> tuple[Calibration, Mask]:
     """Calibrate on the held-out entities, and on the training ones if they score nearly as high.
 
     A threshold of one in a thousand depends on the few most extreme entities, so it needs as many
     as it can get. The training entities' scores are first raised to the level of the others.
+    The mask marks the rows that were used.
     """
-    channels, used = _channels(networks, sample), np.ones(len(sample), bool)
+    channels, used = _channels(networks, sample.features), np.ones(len(sample), bool)
     for channel in channels:
         held_out = channel[~is_training]
         level = np.quantile(held_out, 0.9)
@@ -143,13 +187,12 @@ def _calibrate(
             used = ~is_training
     if sample[~is_training].entity_count < MIN_COMPARED_ENTITIES:
         used = ~is_training
-    return Calibration.fit(
-        [channel[used] for channel in channels], sample.entities[used], favoured_above
-    )
+    channels = [channel[used] for channel in channels]
+    return Calibration.fit(channels, sample.entities[used], favoured_above), used
 
 
-def _channels(networks: Networks, sample: Sample) -> list[Vector]:
-    outputs = run_in_slices(networks, sample.features, networks.device)
+def _channels(networks: Networks, rows: Matrix) -> list[Vector]:
+    outputs = run_in_slices(networks, rows, networks.device)
     return networks.channels(outputs.astype(float))
 
 

@@ -9,7 +9,9 @@ from ringfence_core.detector.model import Model
 from ringfence_core.detector.profile import changes_in_steps, has_few_values
 from ringfence_core.sample import Sample, rank_correlations
 from ringfence_core.store.documents import SOUNDNESS, Check
-from ringfence_schemas.batch import Matrix, mostly_missing, rearranged
+from ringfence_schemas.batch import Matrix, mostly_missing
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.rows import rearranged
 from ringfence_schemas.text import printable
 from ringfence_trainer.reading import Window
 from ringfence_trainer.soundness import find_defect
@@ -48,7 +50,7 @@ def run_checks(inputs: GateInputs) -> list[Check]:
     checks = [Check(SOUNDNESS, not defect, defect or "finite, and not collapsed")]
     if not current:
         return checks
-    checks += [_enough_data(inputs, current), _reads_traffic(inputs.window)]
+    checks += [_enough_data(inputs, current), _reads_traffic(inputs.window, candidate.layout)]
     if rearranged(rows[:0], candidate.layout, current.layout) is None:
         finding = (
             f"its {candidate.layout.width} features lack most of the current model's"
@@ -73,8 +75,8 @@ def _enough_data(inputs: GateInputs, current: Model) -> Check:
     return Check("enough data", entities >= needed, f"{entities:,} entities, of {needed:,} needed")
 
 
-def _reads_traffic(window: Window) -> Check:
-    share = _shares_by_entity(window.newest, ~mostly_missing(window.newest.features)).mean()
+def _reads_traffic(window: Window, layout: Layout) -> Check:
+    share = _shares_by_entity(window.newest, ~mostly_missing(window.newest.features, layout)).mean()
     finding = f"it reads {share:.0%} of the newest entities' records{window.stats.causes}"
     return Check("reads current traffic", bool(share >= 0.5), finding)
 
@@ -93,7 +95,8 @@ def _no_stuck_feature(inputs: GateInputs, current: Model) -> Check:
         # A feature that follows the clock is not stuck. The window can show that it changes in
         # steps, even if the current model's profile does not.
         if not changes_in_steps(column[column != value, None]).item():
-            stuck.append(f"{printable(current.layout.features[place])} at {value:g}")
+            shown = value + current.layout.offsets[place]
+            stuck.append(f"{printable(current.layout.features[place])} at {shown:g}")
     return Check("no stuck feature", not stuck, f"stuck: {', '.join(stuck[:10]) or 'none'}")
 
 
@@ -120,7 +123,8 @@ def _alert_rate(inputs: GateInputs, current: Model) -> Check:
     rate, unseen = inputs.candidate.alert_rate, inputs.unseen
 
     def alerting_entities(model: Model, rows: Matrix) -> float:
-        return float(_shares_by_entity(unseen, model.score(rows).p_value < rate).sum())
+        p_values = model.score(rows, segments=unseen.segments).p_value
+        return float(_shares_by_entity(unseen, p_values < rate).sum())
 
     now = alerting_entities(inputs.candidate, unseen.features)
     before = alerting_entities(current, inputs.as_current(unseen.features))

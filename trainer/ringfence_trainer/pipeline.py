@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ringfence_core.detector.model import Model
-from ringfence_core.sample import Integers, Sample
-from ringfence_schemas.batch import Mask, Matrix, rearranged
+from ringfence_core.detector.segments import Segments
+from ringfence_core.sample import NO_SEGMENT, Integers, Sample
+from ringfence_schemas.batch import Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
+from ringfence_schemas.rows import rearranged
 from ringfence_trainer import week
 from ringfence_trainer.cleaning import suspected_bots
 from ringfence_trainer.days import with_days
@@ -54,8 +56,14 @@ def train(
     predecessor: Predecessor | None = None,
 ) -> Trained:
     check_enough(window.features)
-    verdicts = verdicts.sampled(options.seed)
     reference = predecessor.model.reference if predecessor else None
+    if (
+        predecessor
+        and reference
+        and predecessor.model.layout.roles.segment_by != layout.roles.segment_by
+    ):
+        # The stored days were divided by other fields.
+        reference = replace(reference, segments=np.full(len(reference), NO_SEGMENT))
     window, counts = with_days(window, None if options.forget else reference), {}
     earlier = None
     if predecessor and reference:
@@ -68,7 +76,15 @@ def train(
     if earlier:
         window, earlier = add_patched_copies(window, earlier)
         sample = Sample.join([window, earlier]).shuffled(options.seed)
-    alike = lookalikes(sample.features, verdicts, options.seed)
+    segments, rows = Segments.of(sample, layout), sample.features
+    if segments:
+        verdicts, rows = (
+            verdicts.standardised(segments),
+            segments.standardised(rows, sample.segments),
+        )
+        counts["segments"] = len(segments.hashes)
+    verdicts = verdicts.sampled(layout, options.seed)
+    alike = lookalikes(rows, verdicts, options.seed)
     sample, counts["lookalikes"] = sample[~alike], int(alike.sum())
 
     # The gate needs rows of its own only when there is a model to compare with.
@@ -76,7 +92,8 @@ def train(
     held_out, unseen, training = split(without_excess_events(week.balanced(sample)), *shares)
     unseen = verdicts.without_muted(unseen)
     counts |= {"training": len(training), "calibration": len(held_out), "gate": len(unseen)}
-    model = fit_model(week.oversample_novel_day(training), held_out, layout, options, verdicts)
+    training = week.oversample_novel_day(training)
+    model = fit_model(training, held_out, layout, options, verdicts, segments)
     model.reference = week.to_store(sample)
     return Trained(model, sample[np.isin(sample.days, window.days)], unseen, counts)
 
@@ -85,12 +102,16 @@ def fit(
     rows: Matrix,
     layout: Layout,
     options: Options,
-    known: Matrix | None = None,
+    known: Sample | None = None,
     entities: Integers | None = None,
+    segments: Integers | None = None,
 ) -> Model:
     """Train on rows that are already in memory. An unsound model is an error."""
-    sample = sample_rows(rows, entities, options.seed)
-    verdicts = Verdicts(anomalous=rows[:0] if known is None else known, normal=rows[:0])
+    sample = sample_rows(
+        Sample.of_rows(rows, entities, options.seed, segments), layout, options.seed
+    )
+    known = known or sample[:0]
+    verdicts = Verdicts(known.features, rows[:0], segments=(known.segments, None))
     model = train(sample, layout, options, verdicts).model
     if defect := find_defect(model.networks, sample.features):
         raise RingfenceError(defect)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ringfence_core.sample import Sample, entity_hashes, occurrence_numbers
+from ringfence_core.sample import Sample, entity_hashes, occurrence_numbers, segment_hashes
 from ringfence_core.sources import unless_future
 from ringfence_core.verdicts.ledger import Exclusions
 from ringfence_schemas.batch import Batch
+from ringfence_schemas.layout import Layout
 from ringfence_trainer.sampling import Sampler
 
 # The gate checks this many of the most recently active entities. A farm is less able to dominate a
@@ -41,9 +42,11 @@ class Window:
     stats: ReadStats
 
 
-def read_window(batches: Iterable[Batch], width: int, seed: int, exclusions: Exclusions) -> Window:
-    sampler, stats = Sampler(width, seed), ReadStats()
-    newest = Sample.of_rows(np.empty((0, width), np.float32))
+def read_window(
+    batches: Iterable[Batch], layout: Layout, seed: int, exclusions: Exclusions
+) -> Window:
+    sampler, stats = Sampler(layout, seed), ReadStats()
+    newest = Sample.of_rows(np.empty((0, layout.width), np.float32))
     for batch in batches:
         events, rejected = _as_samples(batch, stats.events + stats.rejected.total())
         allowed = exclusions.filter(events)
@@ -84,8 +87,10 @@ def _as_samples(batch: Batch, first_position: int) -> tuple[Sample, Sample]:
         ts,
         arrived,
         first_position + np.argsort(np.argsort(records, kind="stable")),
-        *np.zeros((2, len(ts)), np.int64),
+        *np.zeros((3, len(ts)), np.int64),
     )
+    if (segments := segment_hashes(batch.segments)) is not None:
+        both.segments[: len(batch)] = segments
     return both[: len(batch)], both[len(batch) :]
 
 

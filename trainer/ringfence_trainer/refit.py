@@ -3,12 +3,12 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
 import structlog
 
 from ringfence_core.clock import now_ms
 from ringfence_core.detector.model import Model
-from ringfence_core.sample import Integers, entity_hashes
+from ringfence_core.detector.segments import MIN_ENTITIES
+from ringfence_core.sample import Integers, Sample, entity_hashes, segment_hashes
 from ringfence_core.sources import EventSource
 from ringfence_core.store.documents import Outcome, Pointer, Refit, Training
 from ringfence_core.store.files import StoreError
@@ -72,16 +72,19 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     layout = source.training_layout(current.layout if current else None) or Layout(1)
     batches = ledger.attach_examples_from_events(source.batches(layout), layout)
     exclusions = ledger.exclusions(verdicts.erasures())
-    window = read_window(batches, layout.width, options.seed, exclusions)
+    window = read_window(batches, layout, options.seed, exclusions)
     verdicts.add(ledger.changes())
     labelled = list(source.anomalies(layout))
-    known = np.concatenate([ledger.examples("anomalous", layout), *(b.features for b in labelled)])
+    examples = (Sample.of_rows(b.features, segments=segment_hashes(b.segments)) for b in labelled)
+    anomalous = Sample.join([ledger.sample("anomalous", layout), *examples])
+    known, normal = anomalous.features, ledger.sample("normal", layout)
     stats = window.stats
     counts = {"read": stats.events, "refused": stats.rejected.total(), "excluded": stats.excluded}
     counts |= {"sampled": len(window.sample), "known_anomalies": len(known)}
-    log.info("window read", source=source.name, **counts, features=layout.names or layout.width)
+    log.info("window read", source=source.name, **counts, features=layout.fields or layout.width)
 
-    judged = Verdicts(known, ledger.examples("normal", layout), _muted(ledger, options.cleared_for))
+    muted = _muted(ledger, options.cleared_for)
+    judged = Verdicts(known, normal.features, muted, (anomalous.segments, normal.segments))
     predecessor = None
     if current:
         # A verdict also applies to the earlier days that the model remembers.
@@ -95,6 +98,8 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     senders = [entity for batch in labelled for entity in batch.entities]
     trained.model.seen = Seen.of(known, senders, ledger.on_entities())
     log.info("model trained", **trained.counts)
+    if layout.roles.segment_by and not trained.model.segments:
+        log.warning(f"no segment has {MIN_ENTITIES} entities, so all events are judged together")
     if warning := trained.model.calibration.size_warning(options.alert_rate):
         log.warning(warning)
 
@@ -140,7 +145,7 @@ def _publish(
 
 def _inherit(options: Options, layout: Layout, current: Model | None) -> Options:
     """A refit keeps the current model's preset and image shape, unless told otherwise."""
-    if not current or current.layout.width != layout.width:
+    if not current or len(current.layout.field_columns) != len(layout.field_columns):
         return options
     shape = options.shape or current.blueprint.shape
     return replace(options, preset=options.preset or current.blueprint.preset, shape=shape)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ringfence_core.reservoir import Column, Reservoir
-from ringfence_core.sample import Integers, Sample, within_cap, within_loose_cap
-from ringfence_schemas.batch import Mask, Matrix, mostly_missing
+from ringfence_core.sample import Sample, within_cap, within_loose_cap
+from ringfence_schemas.batch import Mask, mostly_missing
+from ringfence_schemas.layout import Layout
 
 # A larger sample steadies the threshold, and takes more memory and time.
 MAX_ROWS, MAX_VALUES = 150_000, 2**25
@@ -18,23 +19,25 @@ MIN_ENTITIES_TO_SPLIT = 10
 
 
 class Sampler:
-    def __init__(self, width: int, seed: int, max_values: int = MAX_VALUES) -> None:
+    def __init__(self, layout: Layout, seed: int, max_values: int = MAX_VALUES) -> None:
+        self._layout, width = layout, layout.width
         self._reservoir = Reservoir(min(MAX_ROWS, max_values // width), seed, _within_loose_cap)
         self.add(Sample.of_rows(np.empty((0, width), np.float32)))
 
     def add(self, events: Sample) -> None:
         # A row that holds infinity would be learned as normal, and would raise the threshold.
-        usable = ~mostly_missing(events.features) & ~np.isinf(events.features).any(axis=1)
+        rows = events.features
+        usable = ~mostly_missing(rows, self._layout) & ~np.isinf(rows).any(axis=1)
         self._reservoir.add(*events[usable].columns)
 
     def sample(self) -> Sample:
         return Sample(*self._reservoir.columns())
 
 
-def sample_rows(rows: Matrix, entities: Integers | None, seed: int) -> Sample:
+def sample_rows(rows: Sample, layout: Layout, seed: int) -> Sample:
     # These rows are in memory already, so their width sets no limit.
-    sampler = Sampler(rows.shape[1], seed, max_values=MAX_ROWS * rows.shape[1])
-    sampler.add(Sample.of_rows(rows, entities, seed))
+    sampler = Sampler(layout, seed, max_values=MAX_ROWS * layout.width)
+    sampler.add(rows)
     return sampler.sample()
 
 

@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from ringfence_core.detector.segments import Segments
 from ringfence_core.sample import Integers, Sample
 from ringfence_schemas.batch import Matrix, mostly_missing
+from ringfence_schemas.layout import Layout
 
 # A run learns from at most this many examples of each kind, or this many values. More keep rarer
 # kinds of bot on a long ban list, and take more time.
@@ -26,6 +28,12 @@ class Verdicts:
     """`anomalous` and `normal` hold example events. Either may be empty."""
     muted: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     """The hashes of the cleared entities, for which the worker raises no alerts."""
+    segments: tuple[Integers | None, Integers | None] = None, None
+    """The segments of the anomalous examples, and of the normal ones."""
+
+    def standardised(self, segments: Segments) -> Self:
+        anomalous, normal = map(segments.standardised, (self.anomalous, self.normal), self.segments)
+        return replace(self, anomalous=anomalous, normal=normal, segments=(None, None))
 
     @property
     def are_a_review(self) -> bool:
@@ -33,12 +41,12 @@ class Verdicts:
         anomalous, normal = len(self.anomalous), len(self.normal)
         return min(anomalous, normal) >= MIN_REVIEWED and normal >= MIN_NORMAL_RATIO * anomalous
 
-    def sampled(self, seed: int) -> Self:
+    def sampled(self, layout: Layout, seed: int) -> Self:
         """Keep a bounded sample of the examples that can be read."""
 
         def sample(rows: Matrix) -> Matrix:
             limit = min(MAX_EXAMPLES, 1 + MAX_EXAMPLE_VALUES // rows.shape[1])
-            readable = np.flatnonzero(~mostly_missing(rows))
+            readable = np.flatnonzero(~mostly_missing(rows, layout))
             chosen = np.random.default_rng(seed).permutation(readable)[:limit]
             return np.asarray(rows[np.sort(chosen)])
 

@@ -10,8 +10,8 @@ import numpy as np
 from ringfence_core.clock import DAY_MS
 from ringfence_core.detector.profile import Profile
 from ringfence_core.sample import Integers, Sample, occurrence_numbers
-from ringfence_schemas.batch import rearranged
 from ringfence_schemas.layout import Layout
+from ringfence_schemas.rows import rearranged
 
 # Eight days are kept, so that they include tomorrow's weekday whatever the hour of the refit.
 REMEMBERED_DAYS = 8
@@ -76,6 +76,7 @@ def _kept_days(stored: Integers, new: Integers) -> list[int]:
 
 def _fill_new_features(earlier: Sample, window: Sample) -> None:
     """Fill each feature that the earlier days lack entirely with values drawn from the window."""
-    rng = np.random.default_rng(0)
-    for place in np.flatnonzero(np.isnan(earlier.features).all(axis=0)):
-        earlier.features[:, place] = rng.choice(window.features[:, place], len(earlier))
+    new = np.isnan(earlier.features).all(axis=0)
+    # Whole rows are drawn, so that a category's columns still mark one value.
+    drawn = np.random.default_rng(0).integers(len(window), size=len(earlier))
+    earlier.features[:, new] = window.features[:, new][drawn]

@@ -7,9 +7,11 @@ from contextlib import closing
 import structlog
 
 from ringfence_core.background import Repeating, in_background
+from ringfence_core.codecs import decoder_for
 from ringfence_core.endpoint import serving
 from ringfence_core.kafka import KafkaError, connect
 from ringfence_core.kafka.interface import PermanentKafkaError
+from ringfence_core.kafka.registry import RegistryError
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.scoring import StreamScorer
 from ringfence_core.settings import Settings
@@ -50,7 +52,8 @@ class Worker:
         metrics.stalled.set_function(lambda: self._watchdog.stall() is not None)
 
         self._models = ModelWatcher(settings, metrics)
-        self._outputs = Outputs(settings)
+        self._decoder, self._outputs = decoder_for(settings), Outputs(settings)
+        self._registry_outage: RegistryError | None = None
         self._serving: tuple[StreamScorer, DriftMonitor] | None = None
         self._clearances = Clearances(settings)
         self._cooldowns = (
@@ -134,13 +137,15 @@ class Worker:
         model = self._models.model
         assert model, "a loaded model is replaced, but never removed"
         if not self._serving or self._serving[0].model is not model:
-            self._serving = StreamScorer(model), DriftMonitor(model)
+            self._serving = StreamScorer(model, self._decoder), DriftMonitor(model)
         return self._serving
 
     def _recover(self, error: KafkaError) -> None:
         """Wait until the cluster answers again. Raise if the error is permanent or time is up."""
         self._failing_since = self._failing_since or time.monotonic()
         while not self._stopping:
+            if isinstance(error, RegistryError):
+                self._registry_outage = error
             idle = time.monotonic() - self._failing_since
             if isinstance(error, PermanentKafkaError):
                 raise error
@@ -153,6 +158,10 @@ class Worker:
             self._lag.update_positions(dict)
             time.sleep(RETRY_SECONDS)
             try:
+                # Rejoining while the registry is away would make the group rebalance in vain.
+                if self._registry_outage:
+                    self._registry_outage.retry()
+                    self._registry_outage = None
                 return ensure_topics(self._client, self._settings.topics)
             except KafkaError as next_error:
                 error = next_error
@@ -161,4 +170,5 @@ class Worker:
     def _why_not_ready(self) -> str | None:
         if not self._models.model:
             return "there is no model yet"
-        return str(self._broker.outage) if self._broker.outage else None
+        outage = self._broker.outage or self._registry_outage
+        return str(outage) if outage else None

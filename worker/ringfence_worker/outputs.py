@@ -1,16 +1,18 @@
 """Encodes a scored batch as the records to publish."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from ringfence_core.codecs import Encoder, encoder_for
 from ringfence_core.scoring import Scored
 from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
-from ringfence_schemas.messages import Alert, Identifier
+from ringfence_schemas.messages import Alert, Identifier, Result, ResultBlock
 from ringfence_schemas.records import Outgoing
 
 # Longer runs need fewer calls, but hold more encoded results in memory at once.
@@ -20,13 +22,22 @@ RUN_EVENTS = 4096
 class Outputs:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._encode = settings.output_format.encoder
+
+    # With Avro, these ask the registry. So they wait for a batch, whose failure is survived.
+    @cached_property
+    def _encode_alert(self) -> Encoder:
+        return encoder_for(self._settings, self._settings.anomalies_topic, Alert)
+
+    @cached_property
+    def _encode(self) -> Encoder:
+        kind = ResultBlock if self._settings.result_blocks else Result
+        return encoder_for(self._settings, self._settings.scores_topic, kind)
 
     def alerts(self, alerts: list[Alert]) -> Outgoing:
         return Outgoing(
             self._settings.anomalies_topic,
             _keys(alert.entity for alert in alerts),
-            list(map(self._encode, alerts)),
+            list(map(self._encode_alert, alerts)),
             [self._settings.output_format.headers] * len(alerts),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import sqlalchemy as sa
 
@@ -22,11 +23,13 @@ from ringfence_cases.database.layouts import store_layout, stored_layout
 from ringfence_cases.database.tables import offsets
 from ringfence_cases.days import Days
 from ringfence_cases.moments import Moments
-from ringfence_cases.profiles import Profiles
+from ringfence_cases.profiles import Context, Profiles
 from ringfence_core.clock import now_ms
 from ringfence_core.verdicts.erasures import Erased, key_of
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
+
+_decode_context = msgspec.msgpack.Decoder(Context).decode
 
 
 class Position(NamedTuple):
@@ -151,10 +154,10 @@ def _encoded(profiles: Profiles, layout_key: bytes) -> list[dict[str, Any]]:
             "events": events,
             "last_ts": last_time,
             "written": now,
-            "segment": segment and segment.encode(),
+            "context": context and msgspec.msgpack.encode(context),
             "moments": own.tobytes(),
         }
-        for entity, events, last_time, own, segment in zip(*columns, profiles.segments, strict=True)
+        for entity, events, last_time, own, context in zip(*columns, profiles.contexts, strict=True)
     ]
 
 
@@ -163,10 +166,10 @@ def _decoded(
 ) -> Iterator[Profiles]:
     for layout_key, same in groupby(sorted(rows, key=lambda row: row.layout), lambda r: r.layout):
         layout = stored_layout(connection, layout_key)
-        _, entities, _, events, last_times, _, segments, blobs = zip(*same, strict=True)
+        _, entities, _, events, last_times, _, contexts, blobs = zip(*same, strict=True)
         moments = np.frombuffer(b"".join(blobs), "<f4").reshape(len(blobs), 6, -1).swapaxes(0, 1)
         names: list[Identifier] = [entity.decode() for entity in entities]
-        own = np.array([each and each.decode() for each in segments], object)
+        own = np.fromiter((each and _decode_context(each) for each in contexts), object)
         facts = np.array(events), np.array(last_times), own
         yield Profiles(
             layout, names, *facts, Moments(*moments[:3]), Moments(*moments[3:])

@@ -14,8 +14,8 @@ from ringfence_cases.database.tables import days
 from ringfence_cases.days import Days
 from ringfence_core.clock import DAY_MS, now_ms
 from ringfence_core.verdicts.erasures import key_of
-from ringfence_schemas.batch import as_features
 from ringfence_schemas.messages import FeatureArray, FeatureMap
+from ringfence_schemas.rows import as_features
 
 # More days show a longer history, and take a row each for every entity that played.
 KEPT_DAYS = 30

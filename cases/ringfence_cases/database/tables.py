@@ -47,7 +47,7 @@ profiles = Table(
     _column("events", BigInteger),
     _column("last_ts", BigInteger),
     _column("written", BigInteger),
-    _column("segment", LargeBinary, nullable=True),
+    _column("context", LargeBinary, nullable=True),
     _column("moments", LargeBinary),
 )
 days = Table(

@@ -43,10 +43,9 @@ def of_entity(profiles: Profiles, number: int, first: int | None) -> list[Compar
     found = []
     for place in np.argsort(-order, kind="stable")[:MAX_FEATURES].tolist():
         has_past = with_past[place]
-        marks = [
-            each.mean[0, place] for each in ((overall, recent, past) if has_past else [overall])
-        ]
-        found.append(_compared(profiles, place, sample, np.array(marks), percentiles[place]))
+        means = [e.mean[0, place] for e in ((overall, recent, past) if has_past else [overall])]
+        marks = np.array(means) + profiles.layout.offsets[place : place + 1]
+        found.append(_compared(profiles, place, sample, marks, percentiles[place]))
         found[-1].value = _number(marks[0])
         if has_past:
             found[-1].recent, found[-1].past = map(_number, marks[1:])
@@ -64,9 +63,10 @@ def of_farm(profiles: Profiles, numbers: list[int]) -> list[Comparison]:
     telling = np.nan_to_num(np.abs(middle - 0.5) / (high - low + 0.05))
     found = []
     for place in np.argsort(-telling, kind="stable")[:MAX_FEATURES].tolist():
-        values = ordered[: known[place], place]
+        offset = profiles.layout.offsets[place]
+        values = ordered[: known[place], place].astype(float) + offset
         found.append(_compared(profiles, place, sample, values, middle[place]))
-        found[-1].value, found[-1].members = _number(quartiles[1][place]), values.tolist()
+        found[-1].value, found[-1].members = _number(quartiles[1][place] + offset), values.tolist()
     return found
 
 
@@ -77,9 +77,11 @@ def _percentiles(sample: Matrix, values: Matrix) -> Vector:
 
 
 def _compared(
-    profiles: Profiles, place: int, sample: Matrix, marks: Matrix, percentile: float
+    profiles: Profiles, place: int, sample: Matrix, marks: Vector, percentile: float
 ) -> Comparison:
-    known = sample[:, place][~np.isnan(sample[:, place])].astype(float)
+    known = (
+        sample[:, place][~np.isnan(sample[:, place])].astype(float) + profiles.layout.offsets[place]
+    )
     low, typical, high = np.quantile(known, [0.002, 0.5, 0.998]) if len(known) else np.zeros(3)
     low, high = np.nanmin([low, *marks]), np.nanmax([high, *marks])
     # The axis is linear near the typical value, and logarithmic far from it.

@@ -15,6 +15,7 @@ from ringfence_cases.desk.comparisons import Comparison
 from ringfence_cases.desk.worklist import View
 from ringfence_cases.farm_verdicts import fingerprint
 from ringfence_schemas.messages import Alert, Case, Verdict
+from ringfence_schemas.values import plain_text
 
 SHOWN_ALERTS, SHOWN_SIMILAR, SHOWN_MEMBERS, DRAWN_MEMBERS = 20, 8, 12, 60
 
@@ -75,7 +76,7 @@ class Found(Struct):
 
 
 def search(database: Database, view: View | None, text: str) -> Found:
-    for sought in dict.fromkeys([text, text.strip()]):
+    for sought in dict.fromkeys([text, plain_text(text.strip())]):
         if Board(database).known([sought]):
             return Found(sought)
         if view and view.members(sought):
@@ -143,7 +144,7 @@ def _peers(view: View, entities: Sequence[str], features: Sequence[Comparison]) 
             view.label(entity),
             [
                 None if value != value else value
-                for value in profiles.means[number, places].tolist()
+                for value in (profiles.means[number] + profiles.layout.offsets)[places].tolist()
             ],
         )
         for entity, number, risk in zip(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, Self
 
@@ -13,15 +13,17 @@ from torch import Tensor
 from ringfence_core.detector import DeviceName
 from ringfence_core.detector.blueprint import Blueprint
 from ringfence_core.detector.calibration import Calibration, Curve
+from ringfence_core.detector.categories import RARE_FACTOR, Categories
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.engine import Engine
 from ringfence_core.detector.inference import CPU
 from ringfence_core.detector.missingness import Missingness
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
-from ringfence_core.detector.reasons import top_reasons
+from ringfence_core.detector.reasons import Texts, top_reasons
 from ringfence_core.detector.relations import Relations
-from ringfence_core.sample import Sample, Vector
+from ringfence_core.detector.segments import Segments
+from ringfence_core.sample import Integers, Sample, Vector
 from ringfence_core.store.seen import Seen
 from ringfence_schemas.batch import Mask, Matrix, has_missing
 from ringfence_schemas.layout import Layout
@@ -30,6 +32,12 @@ from ringfence_schemas.messages import Reason
 # Batches up to this size stay on the CPU, where scoring should take less time than launching GPU
 # kernels. A larger value spares the GPU more small calls, and gives the CPU more work.
 SMALL_BATCH_VALUES = 2**14
+OPTIONAL_PARTS = {
+    "missingness": Missingness,
+    "relations": Relations,
+    "categories": Categories,
+    "segments": Segments,
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,8 @@ class Model:
     relations: Relations | None
     """A model that was stored in format 1 has neither `missingness` nor `relations`."""
     alert_rate: float
+    categories: Categories | None = None
+    segments: Segments | None = None
     reference: Sample | None = None
     """A sample of recent days' normal events, for the next refit. Scoring does not use it."""
     seen: Seen = field(default_factory=Seen)
@@ -78,13 +88,20 @@ class Model:
     def device(self) -> torch.device:
         return self._engine.device
 
-    def score(self, rows: Matrix, excused: Mask | None = None) -> Scores:
+    def score(
+        self, rows: Matrix, excused: Mask | None = None, segments: Integers | None = None
+    ) -> Scores:
         """`excused` marks the features that a row may lack without being unusual."""
-        columns, blueprint = iter(self._engine_for(rows).score(rows).T), self.blueprint
+        outputs = self._engine_for(rows).score(self._prepared(rows, segments))
+        columns, blueprint = iter(outputs.T), self.blueprint
         score = next(columns)
         autoencoder = next(columns) if blueprint.decoder else None
         # As in the paper, a soft boundary's score is negative inside the sphere.
         svdd = next(columns) - self._squared_radius if blueprint.sphere else None
+        if self.segments:
+            score = self.segments.adjusted(score, segments)
+        if self.categories:
+            score = self.categories.adjusted(score, rows, self.layout)
         if self.missingness and has_missing(rows):
             missing = _unexcused(rows, excused)
             incomplete = np.flatnonzero(missing.any(axis=1))
@@ -93,31 +110,47 @@ class Model:
         p_value = np.exp(-math.log(10) * score)
         return Scores(score, p_value, p_value < self.alert_rate, autoencoder, svdd)
 
-    def embed(self, rows: Matrix) -> Matrix:
+    def embed(self, rows: Matrix, segments: Integers | None = None) -> Matrix:
         engine = self._engine_for(rows)
-        return engine.run(engine.networks.embed, rows)
+        return engine.run(engine.networks.embed, self._prepared(rows, segments))
 
-    def expected(self, rows: Matrix) -> Matrix:
+    def expected(self, rows: Matrix, segments: Integers | None = None) -> Matrix:
         """Return the normal row that each of these most resembles."""
         engine = self._engine_for(rows)
-        return engine.run(engine.networks.attribute, rows)[:, 1]
+        attributed = engine.run(engine.networks.attribute, self._prepared(rows, segments))
+        return self._restored(attributed[:, 1], rows, segments)
 
-    def explain(self, rows: Matrix, excused: Mask | None = None) -> list[list[Reason]]:
-        engine = self._engine_for(rows)
-        networks = engine.networks
-        attributed = engine.run(networks.attribute, rows)
+    def explain(
+        self,
+        rows: Matrix,
+        excused: Mask | None = None,
+        segments: Integers | None = None,
+        texts: Texts | None = None,
+    ) -> list[list[Reason]]:
+        engine, prepared = self._engine_for(rows), self._prepared(rows, segments)
+        networks, layout = engine.networks, self.layout
+        attributed = engine.run(networks.attribute, prepared)
         if networks.classifier:
             # The classifier explains a row that is flagged only for resembling known anomalies.
-            outputs = engine.run(networks, rows).astype(np.float64)
+            outputs = engine.run(networks, prepared).astype(np.float64)
             unusual, alike = self.calibration.by_channel(networks.channels(outputs))
             for_likeness = (alike > unusual) & (10.0**-unusual > self.alert_rate)
             by_gradient = partial(networks.attribute_by_gradient, networks.classifier)
-            attributed[for_likeness] = engine.run(by_gradient, rows[for_likeness])
-        contributions, expected = attributed[:, 0], attributed[:, 1]
+            attributed[for_likeness] = engine.run(by_gradient, prepared[for_likeness])
+        contributions = np.nan_to_num(attributed[:, 0]).astype(np.float64)
         if self.missingness and (missing := _unexcused(rows, excused)).any():
-            for_missing = self.missingness.score(missing) > engine.score(rows)[:, 0]
+            for_missing = self.missingness.score(missing) > engine.score(prepared)[:, 0]
             contributions[for_missing] = missing[for_missing] * self.missingness.rarity
-        return top_reasons(self.layout.features, rows, contributions, expected)
+        if self.categories:
+            contributions = np.add.reduceat(contributions, layout.field_columns, axis=1)
+            # A rare value's share of the reasons is its share of the score.
+            scores = engine.score(prepared)[:, :1] + 0.01
+            shares = self.categories.rare(rows, layout) * math.log10(RARE_FACTOR) / scores
+            within = self.segments.standardised(rows, segments) if self.segments else rows
+            shares += self.categories.blame(within, layout)
+            contributions[:, layout.numbers :] += shares * contributions.sum(axis=1, keepdims=True)
+        expected = self._restored(attributed[:, 1], rows, segments)
+        return top_reasons(layout, rows, contributions, expected, texts)
 
     def to(self, name: DeviceName) -> Self:
         """With `auto` and a GPU, small batches stay on the CPU."""
@@ -136,10 +169,10 @@ class Model:
     def tensors(self) -> dict[str, Tensor]:
         """Everything that was learned, in the form that `restore` takes."""
         arrays = {
-            f"{part}.{name}": array
-            for part in ("profile", "missingness", "relations")
+            f"{part}.{each.name}": getattr(getattr(self, part), each.name)
+            for part in ("profile", *OPTIONAL_PARTS)
             if getattr(self, part)
-            for name, array in vars(getattr(self, part)).items()
+            for each in fields(getattr(self, part))
         }
         for index, curve in enumerate(self.calibration.curves):
             arrays[f"calibration.{index}"] = np.stack([curve.raw, curve.score])
@@ -168,26 +201,44 @@ class Model:
             [Curve(*knots) for knots in take("calibration.").values()], calibration_size
         )
         profile = Profile(**take("profile."))
-        missingness = Missingness(**arrays) if (arrays := take("missingness.")) else None
-        relations = Relations(**arrays) if (arrays := take("relations.")) else None
+        parts: dict[str, Any] = {
+            name: kind(**arrays) if (arrays := take(f"{name}.")) else None
+            for name, kind in OPTIONAL_PARTS.items()
+        }
         networks = Networks(blueprint)
         networks.load_state_dict(state)
-        return cls(
-            blueprint,
-            networks.eval(),
-            calibration,
-            profile,
-            missingness,
-            relations,
-            alert_rate,
-            version=version,
-        )
+        parts |= {"alert_rate": alert_rate, "version": version}
+        return cls(blueprint, networks.eval(), calibration, profile, **parts)
+
+    def _prepared(self, rows: Matrix, segments: Integers | None) -> Matrix:
+        return prepared(rows, segments, self.layout, self.segments, self.categories)
+
+    def _restored(self, expected: Matrix, rows: Matrix, segments: Integers | None) -> Matrix:
+        """Undo `_prepared` on the values that the networks expected."""
+        if self.categories:
+            within = prepared(rows, segments, self.layout, self.segments, None)
+            expected = self.categories.restored(expected, within, self.layout)
+        if self.segments:
+            expected = self.segments.transform_for(rows, segments).inverse()(expected)
+        return expected
 
     def _engine_on(self, device: torch.device) -> Engine:
         return Engine(self.networks, self.calibration, device)
 
     def _engine_for(self, rows: Matrix) -> Engine:
         return self._small_engine if rows.size <= SMALL_BATCH_VALUES else self._engine
+
+
+def prepared(
+    rows: Matrix,
+    hashes: Integers | None,
+    layout: Layout,
+    segments: Segments | None,
+    categories: Categories | None,
+) -> Matrix:
+    """The rows as the networks read them. `hashes` holds each row's segment."""
+    rows = segments.standardised(rows, hashes) if segments else rows
+    return categories.standardised(rows, layout) if categories else rows
 
 
 def _unexcused(rows: Matrix, excused: Mask | None) -> Mask:

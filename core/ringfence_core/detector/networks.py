@@ -59,6 +59,7 @@ class Networks(nn.Module):
         super().__init__()
         width, projected = blueprint.layout.width, blueprint.projection
         self.scaling = SCALINGS[blueprint.scaling](width)
+        self.scaling.numbers = blueprint.layout.numbers
         self.projection = Projection(width, projected) if projected else None
         self.autoencoder = Autoencoder(blueprint) if blueprint.decoder else None
         self.svdd = DeepSVDD(blueprint) if blueprint.sphere else None

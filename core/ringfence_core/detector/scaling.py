@@ -27,6 +27,8 @@ class Scaling(nn.Module, ABC):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.numbers = width
+        """How many of the columns are numbers. The others mark the values of categories."""
         for name in ("typical", "lowest", "highest"):
             self.register_buffer(name, torch.zeros(width))
 
@@ -66,6 +68,9 @@ class RobustScaling(Scaling):
     ROUNDING = 1e-4
     """A constant feature's assumed spread, as a fraction of its magnitude. A larger value
     tolerates more rounding noise, but hides small real changes."""
+    CATEGORY_STEP = 0.25
+    """How far a category's column moves from 0 to 1, in standard deviations of a number. A larger
+    step shows more odd combinations of values, and flags more events for an uncommon one."""
 
     gain: Tensor
     shift: Tensor
@@ -94,6 +99,7 @@ class RobustScaling(Scaling):
         size = self.typical.abs()
         constant = extent <= 1e-6 * size + 1e-25
         gain = 1 / self.KNEE / torch.where(constant, self.ROUNDING * size.clamp(min=1), spread)
+        gain[self.numbers :] = self.CATEGORY_STEP / self.KNEE
         self.gain, self.shift = gain.float(), (-gain * deviations.mean(dim=0)).float()
 
     def forward(self, rows: Tensor) -> Tensor:

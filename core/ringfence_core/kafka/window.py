@@ -7,17 +7,18 @@ from datetime import timedelta
 from ringfence_core.kafka import Client
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.sources import RecordSource
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.records import Records
 
 
-def topic_window(client: Client, topic: str, length: timedelta) -> RecordSource:
+def topic_window(client: Client, topic: str, length: timedelta, decoder: Decoder) -> RecordSource:
     """The topic is read outside the workers' group, so their offsets do not move."""
     if topic not in client.topics():
         return RecordSource(topic, lambda: iter(()), f". The topic {topic} does not exist")
     # The window has no upper end, since a producer's clock may run ahead of this one.
     since = max(int(1000 * (time.time() - length.total_seconds())), 0)
     error_hint = f". That is in the last {length.total_seconds() / 3600:.3g} hours of {topic}"
-    return RecordSource(topic, lambda: read_topic(client, topic, since), error_hint)
+    return RecordSource(topic, lambda: read_topic(client, topic, since), error_hint, decoder)
 
 
 def skip_replays(source: RecordSource) -> None:

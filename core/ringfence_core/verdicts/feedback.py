@@ -1,20 +1,23 @@
 """Publishes verdicts, and reads verdicts and alerts from their topics."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 import msgspec
 import structlog
 
+from ringfence_core.codecs import decoder_for
 from ringfence_core.kafka import Client, connect
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.kafka.topics import publish
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.ledger import VerdictLedger
+from ringfence_schemas.decoding import Decoder
+from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.messages import Alert, Verdict
 from ringfence_schemas.records import Outgoing, Record, Records
-from ringfence_schemas.wire import OutputFormat, decode_alert, decode_verdict
+from ringfence_schemas.wire import OutputFormat, decode_verdict
 
 log = structlog.get_logger()
 
@@ -26,10 +29,12 @@ class Feedback:
     client: Client
     feedback_topic: str
     anomalies_topic: str
+    decoder: Decoder = field(default_factory=Decoder)
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(connect(settings.connection), settings.feedback_topic, settings.anomalies_topic)
+        topics = settings.feedback_topic, settings.anomalies_topic
+        return cls(connect(settings.connection), *topics, decoder_for(settings))
 
     def publish(self, verdicts: Sequence[Verdict], output: OutputFormat) -> None:
         keys = [None if each.entity is None else str(each.entity).encode() for each in verdicts]
@@ -70,19 +75,22 @@ class Feedback:
 
         # An alert that was published before `since` has a later `ts` only if that is false.
         chunks = read_topic(self.client, self.anomalies_topic, since, follow=follow)
-        found = (each for records in chunks for each in published_alerts(records))
+        found = (each for records in chunks for each in self.published_alerts(records))
         return (alert for alert, published in found if in_range(published) or in_range(alert.ts))
 
+    def published_alerts(self, records: Records) -> Iterator[tuple[Alert, int]]:
+        """Each alert, with the time at which it was published."""
 
-def published_alerts(records: Records) -> Iterator[tuple[Alert, int]]:
-    """Each alert, with the time at which it was published."""
-    return _decoded(records, lambda record: (decode_alert(record.value or b""), record.timestamp))
+        def decode(record: Record) -> tuple[Alert, int]:
+            return msgspec.convert(self.decoder.fields(record.value), Alert), record.timestamp
+
+        return _decoded(records, decode)
 
 
 def _decoded(records: Records, decode: Callable[[Record], Message]) -> Iterator[Message]:
     for record in records:
         try:
             yield decode(record)
-        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, BadRecordError) as error:
             place = {"topic": records.topic, "partition": record.partition, "offset": record.offset}
             log.warning("record skipped", cause=str(error), **place)

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from ringfence_core.clock import now_ms
-from ringfence_core.sample import Integers, Sample, entity_hashes
+from ringfence_core.sample import Integers, Sample, entity_hashes, segment_hashes
 from ringfence_core.verdicts.erasures import Erased, Erasure
-from ringfence_schemas.batch import Batch, Mask, Matrix, as_features
+from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import (
@@ -21,8 +21,8 @@ from ringfence_schemas.messages import (
     alert_subject,
     entity_subject,
 )
-from ringfence_schemas.producer import encode_event
 from ringfence_schemas.records import Record, Records
+from ringfence_schemas.rows import as_features
 
 # More examples describe an entity better, and make each stored verdict larger.
 EXAMPLES_PER_VERDICT = 5
@@ -45,9 +45,9 @@ class VerdictLedger:
         for verdict in verdicts:
             earlier = self._verdicts.get(verdict.subject)
             if not earlier or _precedence(verdict) > _precedence(earlier):
-                examples = verdict.examples or _inherited_examples(earlier, verdict)
+                shown = earlier if earlier and _inherits_examples(earlier, verdict) else verdict
                 self._verdicts[verdict.subject] = msgspec.structs.replace(
-                    verdict, examples=examples
+                    verdict, examples=shown.examples, segment=shown.segment
                 )
 
     def drop(self, erased: Erased) -> None:
@@ -73,8 +73,8 @@ class VerdictLedger:
         for subject, matches in found.items():
             if matches:
                 examples = list({alert.alert_id: alert.features for alert in matches}.values())
-                first = matches[0]
-                self._amend(subject, entity=first.entity, examples=examples, replay=first.replay)
+                self._amend(subject, entity=matches[0].entity, replay=matches[0].replay)
+                self._amend(subject, examples=examples, segment=matches[-1].segment)
 
     def attach_examples_from_events(
         self, batches: Iterable[Batch], layout: Layout
@@ -85,16 +85,22 @@ class VerdictLedger:
             for index, entity in enumerate(map(str, batch.entities) if wanted else ()):
                 subject = entity_subject(entity)
                 if entity in wanted and _is_about(self._verdicts[subject], batch.ts[index]):
-                    example = as_features(batch.features[index], layout)
-                    examples = [*self._verdicts[subject].examples, example]
-                    self._amend(subject, examples=examples[-EXAMPLES_PER_VERDICT:])
+                    example = as_features(batch.features[index], layout, batch.texts_of(index))
+                    examples = [*self._verdicts[subject].examples, example][-EXAMPLES_PER_VERDICT:]
+                    self._amend(subject, examples=examples, segment=batch.segment_of(index))
             yield batch
 
     def examples(self, label: Label, layout: Layout) -> Matrix:
         """The newest examples of a label, as rows in this layout."""
+        return self.sample(label, layout).features
+
+    def sample(self, label: Label, layout: Layout) -> Sample:
+        """Like `examples`, with each one's segment."""
         verdicts = sorted(self._standing(label), key=lambda verdict: verdict.time)
-        examples = [example for verdict in verdicts for example in verdict.examples]
-        return example_rows(examples[-MAX_EXAMPLE_ROWS:], layout)
+        pairs = [(each, v.segment) for v in verdicts for each in v.examples][-MAX_EXAMPLE_ROWS:]
+        batch = _decoded((example for example, _ in pairs), layout)
+        segments = segment_hashes([pairs[record][1] for record in batch.records])
+        return Sample.of_rows(batch.features, segments=segments)
 
     def on_entities(self) -> dict[str, Verdict]:
         """The verdict in force on each decided entity. A ban outweighs a cleared alert."""
@@ -156,8 +162,13 @@ class Exclusions:
 
 def example_rows(examples: Iterable[FeatureArray | FeatureMap], layout: Layout) -> Matrix:
     """The examples that a layout can read, as its rows."""
-    records = (Record(0, 0, 0, None, encode_event(each), None) for each in examples)
-    return Decoder().decode(Records.of("verdicts", records), layout).features
+    return _decoded(examples, layout).features
+
+
+def _decoded(examples: Iterable[FeatureArray | FeatureMap], layout: Layout) -> Batch:
+    values = (msgspec.msgpack.encode({"features": each}) for each in examples)
+    records = Records.of("verdicts", (Record(0, 0, 0, None, value, None) for value in values))
+    return Decoder().decode(records, layout)
 
 
 def _is_about(verdict: Verdict, event_time: int) -> bool:
@@ -166,10 +177,9 @@ def _is_about(verdict: Verdict, event_time: int) -> bool:
     return not (clears_entity and verdict.time < event_time <= now_ms())
 
 
-def _inherited_examples(earlier: Verdict | None, later: Verdict) -> list[FeatureArray | FeatureMap]:
+def _inherits_examples(earlier: Verdict, later: Verdict) -> bool:
     """Reuse the earlier examples, unless an entity's label changed: its behaviour may have too."""
-    same_events = earlier and (later.alert_id or earlier.label == later.label)
-    return earlier.examples if earlier and same_events else []
+    return not later.examples and bool(later.alert_id or earlier.label == later.label)
 
 
 def _precedence(verdict: Verdict) -> tuple[int, int]:

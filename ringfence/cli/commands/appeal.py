@@ -6,6 +6,7 @@ import msgspec
 from ringfence.cli.file_scoring import load_model
 from ringfence.display import describe, describe_reason, print_table
 from ringfence.files.json_lines import read_events
+from ringfence.files.text_file import open_text
 from ringfence_core.appeal import reproduce
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
@@ -35,7 +36,7 @@ def run(settings: Settings, alert_id: str, file: Path | None) -> None:
 
 
 def _exported(file: Path) -> Iterator[Alert]:
-    for record in (record for chunk in read_events(file) for record in chunk):
+    for record in (record for chunk in read_events(open_text(file)) for record in chunk):
         try:
             yield msgspec.json.decode(record.value or b"", type=Alert)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ringfence.backtest.outcome import Outcome, Outcomes, run_model
 from ringfence.backtest.report import render
 from ringfence.cli.file_scoring import load_model
 from ringfence.files import Columns, open_file
-from ringfence.files.ban_list import NoEntityColumnError, read_ban_list
+from ringfence.files.ban_list import read_ban_list
 from ringfence_cases.estimates import decisions
 from ringfence_core.detector.model import Model
 from ringfence_core.private_files import open_private
@@ -19,6 +20,7 @@ from ringfence_core.settings import Settings
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.names import Roles
 
 
 class LimitMissedError(RingfenceError):
@@ -37,9 +39,9 @@ def run(
     max_alert_rate: float | None,
     **columns: Any,
 ) -> None:
-    events = open_file(file, Columns(**columns, mark_row_numbers=True))
+    events = open_file(file, Columns.of(settings, columns, mark=True))
     (role, model), *others = _models(settings, version, against).items()
-    bans = _read_bans(banned, columns["entity"]) if banned else None
+    bans = _read_bans(banned, events.columns) if banned else None
     inputs = {path.resolve() for path in (file, banned) if path}
     if any(output and output.resolve() in inputs for output in (report, alerts)):
         raise RingfenceError("the report and the alerts need files of their own")
@@ -76,12 +78,10 @@ def _models(settings: Settings, version: str | None, against: str | None) -> dic
     return {"Current" if m.version == current else role: m for role, m in models.items()}
 
 
-def _read_bans(path: Path, entity: str | None) -> dict[str, None]:
+def _read_bans(path: Path, of_events: Columns) -> dict[str, None]:
     """`--entity` may be meant for the events alone, if the list's column has a usual name."""
-    try:
-        return dict.fromkeys(read_ban_list(path, Columns(entity=entity)))
-    except NoEntityColumnError:
-        return dict.fromkeys(read_ban_list(path))
+    columns = replace(of_events, given=Roles(), standing=Roles(entity=of_events.roles.entity))
+    return dict.fromkeys(read_ban_list(path, columns))
 
 
 def _summary(outcomes: Outcomes, findings: Findings) -> Iterator[str]:

@@ -105,14 +105,18 @@ def _block_of(rows: list[int], value: bytes, source: str) -> bytes:
     """Cut a block down to its rejected rows, since the others were scored. Rows keep their ids."""
     block = msgspec.msgpack.decode(value, type=dict)
     features = block["features"]
-    columns = {n: block[n] for n in ("ids", "entities", "ts") if isinstance(block.get(n), list)}
+    columns = {n: each for n, each in block.items() if isinstance(each, list) and n != "names"}
     if block.get("names"):
         size = 4 * len(block["names"])
-    elif columns:
-        size = len(features) // len(next(iter(columns.values())))
+    elif own := [columns[name] for name in ("ids", "entities", "ts") if name in columns]:
+        size = len(features) // len(own[0])
     else:
         raise RingfenceError("the block has no names or columns to tell its rows apart")
-    block |= {name: [column[row] for row in rows] for name, column in columns.items()}
+    block |= {
+        name: [column[row] for row in rows]
+        for name, column in columns.items()
+        if len(column) * size == len(features)
+    }
     block["features"] = b"".join(features[row * size : (row + 1) * size] for row in rows)
     ids = zip(block.get("ids") or [None] * len(rows), rows, strict=True)
     block["ids"] = [f"{source}:{row}" if given is None else given for given, row in ids]

@@ -9,6 +9,7 @@ from ringfence.evaluation import UNNAMED_WARNING, Numbers, Ranking
 from ringfence.evaluation import baselines as classical_detectors
 from ringfence.files import Columns, EventFile, open_file
 from ringfence_core.detector.devices import choose_device, limit_threads
+from ringfence_core.sample import Sample, segment_hashes
 from ringfence_core.settings import Settings
 from ringfence_core.store.models import ModelStore
 from ringfence_core.store.seen import Seen
@@ -31,7 +32,7 @@ def run(
     **columns: Any,
 ) -> None:
     events, store, rate = (
-        open_file(file, Columns(**columns, mark_row_numbers=True)),
+        open_file(file, Columns.of(settings, columns, mark=True)),
         ModelStore(settings.store),
         settings.alert_rate,
     )
@@ -41,18 +42,21 @@ def run(
         reference = store.reference(model.version)
         training = reference.features if reference else None
         print(f"The stored model {model.version}.")
-        rows, labels = _read(events, model.layout, store.seen(model.version))
+        sample, labels = _read(events, model.layout, store.seen(model.version))
     else:
         limit_threads(settings.threads)
         layout = events.layout() or Layout(1)
-        rows, labels = _read(events, layout, Seen())
+        sample, labels = _read(events, layout, Seen())
         normal = np.random.default_rng(seed).permutation(np.flatnonzero(~labels))
         chosen = normal[: len(normal) // 2]
-        training, rows, labels = rows[chosen], np.delete(rows, chosen, 0), np.delete(labels, chosen)
+        others = np.delete(np.arange(len(labels)), chosen)
+        training, segments = sample.features[chosen], sample.segments[chosen]
+        sample, labels = sample[others], labels[others]
         options = Options(seed=seed, alert_rate=rate, device=choose_device(settings.device))
-        model = fit(training, layout, options)
+        model = fit(training, layout, options, segments=segments)
         print(f"A model trained on half of the file's normal rows ({len(training):,}).")
-    scores = model.score(rows)
+    rows = sample.features
+    scores = model.score(rows, segments=sample.segments)
     table = [_row("Ringfence", labels, scores.score, scores.anomaly)]
     if baselines:
         if training is None:
@@ -68,13 +72,16 @@ def run(
     print_table(HEADER, table)
 
 
-def _read(events: EventFile, layout: Layout, seen: Seen) -> tuple[Matrix, Mask]:
+def _read(events: EventFile, layout: Layout, seen: Seen) -> tuple[Sample, Mask]:
     """Return the rows and labels, without the anomalies that the model was trained with."""
-    rows, labels, left_out = [np.empty((0, layout.width), np.float32)], [np.empty(0, bool)], 0
+    rows = [Sample.of_rows(np.empty((0, layout.width), np.float32))]
+    labels, left_out = [np.empty(0, bool)], 0
     for batch, batch_labels in events.labelled(layout):
         log_rejections(batch)
         learned = batch_labels & seen.as_anomalies(batch)
-        rows.append(batch.features[~learned])
+        rows.append(
+            Sample.of_rows(batch.features, segments=segment_hashes(batch.segments))[~learned]
+        )
         labels.append(batch_labels[~learned])
         left_out += int(learned.sum())
     if left_out and not any(each.any() for each in labels):
@@ -86,7 +93,7 @@ def _read(events: EventFile, layout: Layout, seen: Seen) -> tuple[Matrix, Mask]:
         print(f"Anomalies left out, as it was trained with them or their entities: {left_out:,}.")
     if seen.unnamed:
         print(UNNAMED_WARNING)
-    return np.concatenate(rows), np.concatenate(labels)
+    return Sample.join(rows), np.concatenate(labels)
 
 
 def _row(name: str, labels: Mask, scores: Numbers, flagged: Mask) -> list[str]:

@@ -14,6 +14,7 @@ from ringfence_cases.database.connection import Database
 from ringfence_cases.examples import with_examples
 from ringfence_cases.farm_verdicts import on_members
 from ringfence_core.clock import now_ms
+from ringfence_core.codecs import decoder_for
 from ringfence_core.kafka.window import skip_replays, topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.sources import EventSource
@@ -41,7 +42,7 @@ def run(
     until: int | None,
     **columns: Any,
 ) -> None:
-    listed = read_ban_list(ban_list, Columns(**columns)) if ban_list else []
+    listed = read_ban_list(ban_list, Columns.of(settings, columns)) if ban_list else []
     has_subjects = bool(entities or listed or alerts or farm)
     if left_out and not farm:
         raise RingfenceError("--except leaves members out of a --farm")
@@ -120,8 +121,8 @@ def _with_examples(
     source: EventSource
     current = ModelStore(settings.store).layout()
     if events:
-        source = open_file(events, Columns(**columns, mark_row_numbers=True))
-        if isinstance(source, Table) and not source.names_entities():
+        source = open_file(events, Columns.of(settings, columns, mark=True))
+        if isinstance(source, Table) and not source.names_entities(current):
             raise RingfenceError(
                 f"{source.name} has no entity or id column: name one with --entity"
             )
@@ -130,7 +131,8 @@ def _with_examples(
         feedback.attach_examples(ledger)
         if unknown := [each.alert_id for each in ledger.lacking_examples() if each.alert_id]:
             raise RingfenceError(f"{settings.anomalies_topic} has no alert {unknown[0]!r}")
-        source = topic_window(feedback.client, settings.input_topic, settings.window)
+        decoder = decoder_for(settings)
+        source = topic_window(feedback.client, settings.input_topic, settings.window, decoder)
         skip_replays(source)
     lacking = ledger.lacking_examples()
     if database and current:

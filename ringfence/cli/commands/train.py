@@ -8,6 +8,7 @@ import structlog
 from ringfence.files import Columns, open_file
 from ringfence.files.labelled import LabelledSource
 from ringfence.files.table import Table
+from ringfence_core.codecs import decoder_for
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.kafka import connect
 from ringfence_core.kafka.window import skip_replays, topic_window
@@ -42,20 +43,21 @@ def run(
     has_broker = not file or "bootstrap_servers" in settings.model_fields_set
     feedback = Feedback.of(settings) if has_broker else None
 
+    described = Columns.of(settings, columns, mark=True)
+
     def run_once() -> None:
         nonlocal options
         source: EventSource
         if file:
-            source = events = open_file(file, Columns(**columns, mark_row_numbers=True))
+            source = events = open_file(file, described)
         else:
-            source = topic_window(
-                connect(settings.connection), settings.input_topic, settings.window
-            )
+            client, decoder = connect(settings.connection), decoder_for(settings, described.roles)
+            source = topic_window(client, settings.input_topic, settings.window, decoder)
         if isinstance(source, RecordSource) and not include_replayed:
             skip_replays(source)
-        if file and columns["label"]:
+        if file and (columns["label"] or columns["normal"]):
             source = LabelledSource(events)
-        elif isinstance(source, Table) and source.has_labels(source.layout(store.layout())):
+        elif isinstance(source, Table) and source.has_labels(store.layout()):
             log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
         print(refit(source, settings.store, options, feedback), flush=True)
         # On a schedule, `--forget` applies only to the first refit.

@@ -28,7 +28,7 @@ def run(
 ) -> None:
     given = VerdictStore(settings.store).read()
     if file:
-        in_file = _entities_in(file, Columns(**columns, mark_row_numbers=True))
+        in_file = _entities_in(file, Columns.of(settings, columns, mark=True))
         given = [each for each in given if str(each.entity) in in_file]
     else:
         given = [*Feedback.of(settings).verdicts(), *_logged(settings), *given]

@@ -1,58 +1,52 @@
-"""JSON: events whose features are an array or an object."""
+"""JSON, also with the NaN and Infinity that Python writes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from itertools import repeat
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta
+from msgspec import Raw
+from numpy.typing import NDArray
 
-from ringfence_schemas.decoding.envelope import Envelope, UncheckedMap
-from ringfence_schemas.decoding.msgpack_format import parse_envelope
-from ringfence_schemas.decoding.simple_events import (
-    EventReader,
-    Run,
-    RunReader,
-    event_type,
-    numbers_type,
-    with_packed_features,
-)
 from ringfence_schemas.decoding.vectorised import JsonArrays
-from ringfence_schemas.decoding.wire_format import WireFormat
+from ringfence_schemas.decoding.wire_format import Parser, VectorReader, WireFormat
 from ringfence_schemas.errors import BadRecordError, Cause
-from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_JSON_BYTES
-from ringfence_schemas.messages import FeatureArray, Text
 
 HAS_SIMDJSON = find_spec("simdjson") is not None
-
-JsonIdentifier = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
-"""JSON's integers have no bound, but an id must fit in the MessagePack of its result."""
-
-
-class _JsonEnvelope(Envelope):
-    """An envelope without bin features, which msgspec would read from any base64 string."""
-
-    features: FeatureArray | UncheckedMap
-    id: JsonIdentifier | None = None
-    entity: JsonIdentifier | None = None
-
-
-_parse_envelope = msgspec.json.Decoder(_JsonEnvelope).decode
 
 
 class Json(WireFormat):
     # A brace, white space or a byte-order mark. No MessagePack map starts with one of these.
     FIRST_BYTES = b"{ \t\r\n\xef"
+    SKIPPED = Raw
 
-    def run_reader(self, width: int) -> RunReader:
+    def fields(self, value: bytes) -> Any:
+        if len(value) > MAX_JSON_BYTES:
+            raise BadRecordError(Cause.OVER_LIMIT, f"the JSON is over {MAX_JSON_BYTES:,} bytes")
+        try:
+            return msgspec.json.decode(value)
+        except UnicodeDecodeError:
+            fields = msgspec.json.decode(value, type=dict[str, Raw])
+            return {name: _field(raw) for name, raw in fields.items()}
+        except msgspec.DecodeError:
+            # The slow path is for NaN, Infinity and huge numbers. Encoding finds broken surrogates.
+            parsed = json.loads(value, parse_int=_integer_or_float)
+            return msgspec.msgpack.decode(msgspec.msgpack.encode(parsed))
+
+    def parser(self, kind: type) -> Parser:
+        return msgspec.json.Decoder(kind, strict=False).decode
+
+    def vector_reader(
+        self, parser_for: Callable[[Any], Parser], vector_of: Parser, width: int
+    ) -> VectorReader | None:
         if not HAS_SIMDJSON:
-            return _decline
-        parse_other_fields, reader = _parser(tuple[()]), JsonArrays(width)
+            return None
+        parse_other_fields, reader = parser_for(tuple[()]), JsonArrays(width)
 
-        def read(values: Sequence[bytes]) -> Run:
+        def read(values: Sequence[bytes]) -> tuple[list[Any], NDArray[Any]]:
             """Cut each record's array out, and parse all the arrays together."""
             heads, _, rests = zip(*map(bytes.partition, values, repeat(b"[")), strict=True)
             arrays, _, tails = zip(*map(bytes.partition, rests, repeat(b"]")), strict=True)
@@ -61,40 +55,17 @@ class Json(WireFormat):
             # If a record has a second array, its first one may not be the features.
             if b"[" in b"".join(tails):
                 raise ValueError
-            return events, [reader.matrix(arrays)]
+            return events, reader.matrix(arrays)
 
         return read
 
-    def event_reader(self, layout: Layout) -> EventReader:
-        return with_packed_features(_parser(numbers_type(layout)), layout.width)
 
-    def envelope(self, value: bytes) -> Envelope:
-        if len(value) > MAX_JSON_BYTES:
-            raise BadRecordError(Cause.OVER_LIMIT, f"the JSON is over {MAX_JSON_BYTES:,} bytes")
-        try:
-            return _parse_envelope(value)
-        except msgspec.DecodeError:
-            return parse_envelope(_as_msgpack(value), Envelope)
-
-    def fields(self, value: bytes) -> Any:
-        try:
-            return msgspec.json.decode(value)
-        except msgspec.DecodeError:
-            return msgspec.msgpack.decode(_as_msgpack(value))
-
-
-def _parser(features: Any) -> EventReader:
-    ids = [(name, JsonIdentifier | None, None) for name in ("id", "entity")]
-    return msgspec.json.Decoder(event_type(features, *ids)).decode
-
-
-def _decline(values: Sequence[bytes]) -> Run:
-    raise ValueError
-
-
-def _as_msgpack(value: bytes) -> bytes:
-    """The slow path, for JSON that msgspec does not accept: NaN, Infinity and huge numbers."""
-    return msgspec.msgpack.encode(json.loads(value, parse_int=_integer_or_float))
+def _field(raw: Raw) -> Any:
+    """A field that cannot be decoded costs the record only if something reads it."""
+    try:
+        return msgspec.json.decode(raw)
+    except UnicodeDecodeError as error:
+        return BadRecordError(Cause.UNDECODABLE, str(error))
 
 
 def _integer_or_float(digits: str) -> int | float:

@@ -5,8 +5,7 @@ from typing import Any
 
 import msgpack
 import numpy as np
-
-from ringfence_schemas.batch import Matrix, as_float32
+from numpy.typing import NDArray
 
 FLOAT_MARKERS = {">f4": 0xCA, ">f8": 0xCB}
 """The byte that MessagePack writes before a number of each dtype."""
@@ -21,7 +20,7 @@ class MessagePackArrays:
         self._cell = np.dtype([("marker", np.uint8), ("number", dtype)])
         self.array_bytes = len(self._header) + width * self._cell.itemsize
 
-    def matrix(self, arrays: Sequence[Any]) -> Matrix:
+    def matrix(self, arrays: Sequence[Any]) -> NDArray[Any]:
         table = np.frombuffer(b"".join(arrays), np.uint8).reshape(len(arrays), self.array_bytes)
         headers, body = np.hsplit(table, [len(self._header)])
         cells = body.view(self._cell)
@@ -31,7 +30,7 @@ class MessagePackArrays:
             raise ValueError
         if (cells["marker"] != self._marker).any():
             raise ValueError
-        return as_float32(cells["number"])
+        return cells["number"]
 
 
 class JsonArrays:
@@ -43,7 +42,7 @@ class JsonArrays:
         self._width = width
         self._parser = simdjson.Parser()
 
-    def matrix(self, arrays: Sequence[bytes]) -> Matrix:
+    def matrix(self, arrays: Sequence[bytes]) -> NDArray[Any]:
         """Each of `arrays` is the text between an array's brackets."""
         document = b"[[%b]]" % b"],[".join(arrays)
         # simdjson cannot put a null into a buffer of doubles.
@@ -53,4 +52,4 @@ class JsonArrays:
         if set(map(len, rows)) != {self._width}:
             raise ValueError
         numbers = np.frombuffer(rows.as_buffer(of_type="d"))
-        return as_float32(numbers).reshape(len(arrays), self._width)
+        return numbers.reshape(len(arrays), self._width)

@@ -2,15 +2,16 @@
 
 import struct
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
+from numpy.typing import NDArray
 
-from ringfence_schemas.decoding.envelope import Envelope
-from ringfence_schemas.decoding.simple_events import EventReader, RunReader
-from ringfence_schemas.layout import Layout
+from ringfence_schemas.errors import BadRecordError
 
 DECLINED = (
+    BadRecordError,
     msgspec.DecodeError,
     ValueError,
     TypeError,
@@ -21,25 +22,30 @@ DECLINED = (
 )
 """A fast reader raises one of these to pass its input on to the next slower reader."""
 
+Parser = Callable[[Any], Any]
+VectorReader = Callable[[Sequence[Any]], tuple[list[Any], NDArray[Any]]]
+"""Reads a run of records into structs, and a matrix of their vectors."""
+
 
 class WireFormat(ABC):
-    """A format reads events in three ways, listed from the fastest to the most general.
+    """A format reads records in three ways, listed from the most general to the fastest.
 
-    Only `envelope` rejects a record, so the cause does not depend on which way was tried first.
+    Only the first rejects a record, so the cause does not depend on which way was tried first.
     """
 
-    @abstractmethod
-    def run_reader(self, width: int) -> RunReader:
-        """A reader of many simple events at once, which creates no Python float objects."""
-
-    @abstractmethod
-    def event_reader(self, layout: Layout) -> EventReader:
-        """A reader of one simple event."""
-
-    @abstractmethod
-    def envelope(self, value: bytes) -> Envelope:
-        """The checked fields of any event or block."""
+    SKIPPED: Any = Any
+    """The cheapest type for a container that is not read."""
 
     @abstractmethod
     def fields(self, value: bytes) -> Any:
-        """Any message, as unchecked Python values."""
+        """Any message, as Python values. A field that cannot be decoded is a `BadRecordError`."""
+
+    def parser(self, kind: type) -> Parser:
+        """A parser of records into this struct."""
+        return lambda value: msgspec.convert(self.fields(value), kind, strict=False)
+
+    def vector_reader(
+        self, parser_for: Callable[[Any], Parser], vector_of: Parser, width: int
+    ) -> VectorReader | None:
+        """A reader that creates no Python floats. `parser_for` takes the type of the vector."""
+        return None

@@ -151,7 +151,7 @@ def upgrade() -> None:
         sa.Column("events", sa.BigInteger(), nullable=False),
         sa.Column("last_ts", sa.BigInteger(), nullable=False),
         sa.Column("written", sa.BigInteger(), nullable=False),
-        sa.Column("segment", sa.LargeBinary(), nullable=True),
+        sa.Column("context", sa.LargeBinary(), nullable=True),
         sa.Column("moments", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
     )

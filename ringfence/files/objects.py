@@ -1,0 +1,90 @@
+"""Reads objects, such as lines of JSON or Python's dicts, as the rows of a table."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ringfence.files.grid import Grid, chunk_rows, positions
+from ringfence_schemas.decoding.message import Message
+from ringfence_schemas.errors import BadRecordError, RingfenceError
+from ringfence_schemas.limits import MAX_FIELDS
+from ringfence_schemas.names import normalise_name
+
+NumberedObjects = Iterable[tuple[int, object]]
+ABSENT = object()
+
+
+def object_grid(name: str, read: Callable[[], NumberedObjects], first_row: int) -> Grid:
+    """The objects are unwrapped and flattened as a topic's events are."""
+    shapes: dict[tuple[str, ...], None] = {}
+    beside, nested, is_vector = set[str](), set[str](), False
+    for message, cells in _flattened(name, read()):
+        if tuple(cells) not in shapes:
+            form = message.form
+            beside |= {form.name(path) for path in message.leaves if not form.is_feature(path)}
+            nested |= {key for key, cell in cells.items() if isinstance(cell, list | bytes)}
+            is_vector |= form.is_vector
+            shapes[tuple(cells)] = None
+    spelling = _spellings(shapes)
+    header = list(dict.fromkeys(spelling.values()))
+    if len(header) > MAX_FIELDS:
+        raise RingfenceError(f"{name} has over {MAX_FIELDS:,} different fields")
+    is_renamed = len(header) < len(spelling)
+
+    def chunks() -> Iterator[list[pa.Array]]:
+        rows = (cells for _, cells in _flattened(name, read()))
+        if is_renamed:
+            rows = ({spelling[key]: cell for key, cell in row.items()} for row in rows)
+        while some := list(islice(rows, chunk_rows(len(header)))):
+            yield [_column([row.get(key, ABSENT) for row in some]) for key in header]
+
+    others = frozenset(spelling[key] for key in beside | nested)
+    return Grid(name, header, chunks, not is_vector, first_row=first_row, omits=True, others=others)
+
+
+def _flattened(name: str, objects: NumberedObjects) -> Iterator[tuple[Message, dict[str, Any]]]:
+    for number, each in objects:
+        try:
+            message = Message.of(each, looks_beside_features=True)
+        except BadRecordError as error:
+            raise RingfenceError(f"{name}, row {number}: {error}") from None
+        form = message.form
+        cells = {form.name(path): value for path, value in message.leaves.items()}
+        if form.is_vector:
+            vector = cells.pop("")
+            vector = list(vector) if hasattr(vector, "__len__") else [vector]
+            cells |= zip(positions(len(vector)), vector, strict=True)
+        yield message, cells
+
+
+def _spellings(shapes: Iterable[tuple[str, ...]]) -> dict[str, str]:
+    """`Gold` in one object and `gold` in another are one column, unless some object has both."""
+    first: dict[str, str] = {}
+    distinct: set[str] = set()
+    for keys in shapes:
+        plain = list(map(normalise_name, keys))
+        if len(set(plain)) < len(plain):
+            distinct |= {
+                key for key, each in zip(keys, plain, strict=True) if plain.count(each) > 1
+            }
+    keys = tuple(dict.fromkeys(key for shape in shapes for key in shape))
+    return {k: k if k in distinct else first.setdefault(normalise_name(k), k) for k in keys}
+
+
+def _column(cells: list[object]) -> pa.Array:
+    """An absent field is null, and a null one is empty text."""
+    if all(type(cell) is int and abs(cell) < 2**63 for cell in cells):
+        return pa.array(cells, pa.int64())
+    texts = (None if each is ABSENT else "" if is_null(each) else str(each) for each in cells)
+    return pa.array(texts, pa.string(), size=len(cells))
+
+
+def is_null(cell: object) -> bool:
+    """pandas has nulls of its own."""
+    if isinstance(cell, float | np.floating):
+        return math.isnan(cell)
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")

@@ -1,0 +1,54 @@
+"""Avro. Each record is read with the schema that wrote it, so schemas may evolve freely."""
+
+import json
+from collections.abc import Callable, Mapping
+from io import BytesIO
+from typing import Any
+
+import fastavro
+
+
+def avro_reader(text: str, references: Mapping[str, str], start: int) -> Callable[[bytes], Any]:
+    named: dict[str, Any] = {}
+    try:
+        for each in (*references.values(), text):
+            schema = fastavro.parse_schema(json.loads(each), named)
+        _refuse_empty_items(schema, named, set())
+    except Exception as error:
+        raise ValueError(f"the schema cannot be used: {error}") from None
+
+    def read(value: bytes) -> Any:
+        body = BytesIO(value)
+        body.seek(start)
+        try:
+            fields = fastavro.schemaless_reader(body, schema)
+        # fastavro has no error of its own for damaged input.
+        except Exception as error:
+            raise ValueError(f"the Avro does not fit its schema: {error!r}") from None
+        if body.tell() != len(value):
+            raise ValueError("the Avro does not fit its schema: bytes are left over")
+        return fields
+
+    return read
+
+
+def _refuse_empty_items(schema: Any, named: Mapping[str, Any], seen: set[str]) -> bool:
+    """Return whether a value takes no bytes. A few bytes could declare billions of such items."""
+    if isinstance(schema, str):
+        is_new = schema in named and schema not in seen
+        return (
+            _refuse_empty_items(named[schema], named, seen | {schema})
+            if is_new
+            else schema == "null"
+        )
+    if isinstance(schema, list):
+        for branch in schema:
+            _refuse_empty_items(branch, named, seen)
+        return False
+    if schema["type"] == "record":
+        return all([_refuse_empty_items(each["type"], named, seen) for each in schema["fields"]])  # noqa: C419
+    if "values" in schema:
+        _refuse_empty_items(schema["values"], named, seen)
+    if "items" in schema and _refuse_empty_items(schema["items"], named, seen):
+        raise ValueError("it has an array whose items take no bytes")
+    return bool(schema["type"] == "null" or schema.get("size") == 0)

@@ -1,0 +1,123 @@
+"""Turns a part's raw ids, times and texts into a batch, with the records' own as defaults."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ringfence_schemas.batch import Batch, Rejection
+from ringfence_schemas.decoding.formats import Formats
+from ringfence_schemas.decoding.keys import key_text
+from ringfence_schemas.decoding.parts import Part
+from ringfence_schemas.decoding.plan import Role
+from ringfence_schemas.errors import BadRecordError, Cause
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.names import Roles
+from ringfence_schemas.records import Records
+from ringfence_schemas.rows import as_texts, segment_names, with_categories
+from ringfence_schemas.times import MIN_MILLISECONDS, as_time, from_epochs, joined
+from ringfence_schemas.values import are_plain_identifiers, as_identifier, as_scalar, as_text
+
+
+class Completion:
+    def __init__(self, part: Part, records: Records, formats: Formats) -> None:
+        self._part, self._records, self._formats = part, records, formats
+        self._faults: dict[int, tuple[Cause, str]] = {}
+
+    def batch(self, layout: Layout, roles: Roles, rejections: list[Rejection]) -> Batch:
+        part, ids = self._part, self._ids()
+        texts = {each.name: as_texts(part.column(each.name)) for each in layout.categories}
+        batch = Batch(
+            with_categories(part.numbers, texts, layout),
+            ids,
+            self._entities(ids),
+            self._times(),
+            part.records,
+            part.rows,
+            texts=texts,
+            carried={name: list(map(as_scalar, part.column(name))) for name in roles.carry},
+            segments=segment_names(list(map(part.column, roles.segment_by))),
+        )
+        batch.rejections = [
+            each._replace(entity=self._key(each.record)) if each.entity is None else each
+            for each in sorted(rejections, key=lambda each: each.record)
+        ] + [
+            Rejection(part.records[event], part.rows[event], *fault, batch.entities[event])
+            for event, fault in sorted(self._faults.items())
+        ]
+        if self._faults:
+            batch = batch.take(np.setdiff1d(np.arange(len(batch)), list(self._faults)).tolist())
+        return batch.readable(layout)
+
+    def _ids(self) -> list[Any]:
+        ids, part, records = self._identifiers(Role.ID), self._part, self._records
+        if all(ids):
+            return ids
+        topic, partitions, offsets = records.topic, records.partitions, records.offsets
+        return [
+            f"{topic}:{partitions[i]}:{offsets[i]}{'' if row is None else f':{row}'}"
+            if given is None
+            else given
+            for given, i, row in zip(ids, part.records, part.rows, strict=True)
+        ]
+
+    def _entities(self, ids: list[Any]) -> list[Any]:
+        entities, part = self._identifiers(Role.ENTITY), self._part
+        if all(entities):
+            return entities
+        lacking = {i for given, i in zip(entities, part.records, strict=True) if given is None}
+        keys = {index: self._key(index) for index in lacking}
+        hints = as_texts(part.column(Role.HINTED_ENTITY))
+        return [
+            (keys[i] or hint or own_id) if given is None else given
+            for given, i, hint, own_id in zip(entities, part.records, hints, ids, strict=True)
+        ]
+
+    def _key(self, index: int) -> str | None:
+        records = self._records
+        return as_text(key_text(records.keys[index], records.values[index], self._formats))
+
+    def _identifiers(self, role: Role) -> list[Any]:
+        cells = self._part.column(role)
+        return cells if are_plain_identifiers(cells) else self._each(role, as_identifier, cells)
+
+    def _times(self) -> list[Any]:
+        part = self._part
+        cells = self._joined(Role.DATE, Role.TIME)
+        times: list[Any] = from_epochs(cells) or self._each(Role.TIME, as_time, cells)
+        if all(times):
+            return times
+        hints = map(_hinted_time, self._joined(Role.HINTED_DATE, Role.HINTED_TIME))
+        sent = self._records.timestamps
+        return [
+            (hint or max(sent[i], 0)) if given is None else given
+            for given, hint, i in zip(times, hints, part.records, strict=True)
+        ]
+
+    def _joined(self, date: Role, time: Role) -> list[Any]:
+        times = self._part.column(time)
+        return (
+            list(map(joined, self._part.cells[date], times)) if date in self._part.cells else times
+        )
+
+    def _each(self, role: Role, convert: Callable[[Any], Any], cells: list[Any]) -> list[Any]:
+        """A bad cell costs only its own event."""
+        converted = []
+        for event, cell in enumerate(cells):
+            try:
+                converted.append(None if cell is None else convert(cell))
+            except (ValueError, BadRecordError) as error:
+                fault = cell if isinstance(cell, BadRecordError) else error
+                cause = fault.cause if isinstance(fault, BadRecordError) else Cause.BAD_FIELD
+                self._faults.setdefault(event, (cause, f"the {role.value} {cell!r:.60} {error}"))
+                converted.append(None)
+        return converted
+
+
+def _hinted_time(cell: object) -> int | None:
+    if cell is not None:
+        with suppress(ValueError):
+            # A small number is more likely a duration.
+            return time if (time := as_time(cell) or 0) >= MIN_MILLISECONDS else None
+    return None
