@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from ringfence_core.detector.blueprint import Layer, layer
 from ringfence_core.detector.inference import Network
-from ringfence_trainer.forest import Forest
 from ringfence_trainer.optimisation import TrainingLoop, draw, trimmed_mean
 from ringfence_trainer.recipes.recipe import dense
 from ringfence_trainer.verdicts import Verdicts
@@ -77,6 +76,9 @@ def train_to_separate(
 def _imitate_forest(
     network: nn.Module, x: Tensor, anomalous: Tensor, normal: Tensor, loop: TrainingLoop, seed: int
 ) -> None:
+    # scikit-learn takes a second to import, and only training after a review needs it.
+    from ringfence_trainer.forest import Forest
+
     count = min(MAX_ROWS, 1 + MAX_VALUES // x.shape[1])
     x, judged = x[:count], torch.cat([anomalous, normal])
     # Few real rows lie between the examples and the traffic, which is where the borders are.

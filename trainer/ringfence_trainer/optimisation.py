@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from ringfence_trainer.adam import Adam
+
 # The learning rate rises for this fraction of the steps. A longer warm-up makes the start more
 # stable, but leaves fewer steps for converging.
 WARM_UP_SHARE = 0.1
@@ -32,13 +34,11 @@ class TrainingLoop:
         decay: float = 0.01,
     ) -> None:
         """Minimise `loss` with AdamW. The learning rate rises linearly to `rate`, then decays."""
-        optimiser = torch.optim.AdamW(
-            module.parameters(), betas=(0.9, 0.99), weight_decay=decay, fused=True
-        )
+        optimiser = Adam(module, rate, decay, betas=(0.9, 0.99), decoupled=True)
         for step in self._progress_range(stage, steps, "step"):
             climb = (step + 1) / (WARM_UP_SHARE * steps)
             fall = (steps - step) / ((1 - WARM_UP_SHARE) * steps)
-            optimiser.param_groups[0]["lr"] = rate * min(climb, fall)
+            optimiser.rate = rate * min(climb, fall)
             take_step(optimiser, loss())
 
     def epochs(self, stage: str, x: Tensor, epochs: int, size: int) -> Iterator[tuple[int, Tensor]]:
@@ -59,7 +59,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
-def take_step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+def take_step(optimiser: Adam | torch.optim.Optimizer, loss: Tensor) -> None:
     optimiser.zero_grad()
     torch.autograd.backward(loss)
     optimiser.step()

@@ -14,6 +14,7 @@ from ringfence_core.detector.layers import build
 from ringfence_core.detector.networks import DeepSVDD, Networks
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
+from ringfence_trainer.adam import Adam
 from ringfence_trainer.hypersphere import set_centre
 from ringfence_trainer.optimisation import TrainingLoop, take_step
 from ringfence_trainer.recipes.recipe import dense
@@ -33,12 +34,12 @@ class Schedule:
 
     def batches(
         self, stage: str, module: nn.Module, x: Tensor, loop: TrainingLoop
-    ) -> Iterator[tuple[int, Tensor, torch.optim.Optimizer]]:
-        optimiser = torch.optim.Adam(module.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    ) -> Iterator[tuple[int, Tensor, Adam]]:
+        optimiser = Adam(module, self.rate, WEIGHT_DECAY)
         module.train()
         for epoch, batch in loop.epochs(stage, x, self.epochs, BATCH_SIZE):
             slowed = epoch >= self.fast_share * self.epochs
-            optimiser.param_groups[0]["lr"] = self.rate / (10 if slowed else 1)
+            optimiser.rate = self.rate / (10 if slowed else 1)
             yield epoch, batch, optimiser
         module.eval()
 

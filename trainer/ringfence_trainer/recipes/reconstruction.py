@@ -9,6 +9,7 @@ from torch.nn import functional
 from ringfence_core.detector.blueprint import Blueprint, Shape, layer
 from ringfence_core.detector.networks import Networks
 from ringfence_schemas.layout import Layout
+from ringfence_trainer.adam import Adam
 from ringfence_trainer.optimisation import TrainingLoop, take_step
 from ringfence_trainer.recipes.recipe import dense
 
@@ -36,7 +37,7 @@ class BatchNormAutoencoder:
         autoencoder = networks.autoencoder
         assert autoencoder
         networks.scaling.fit(rows)
-        optimiser = torch.optim.Adam(autoencoder.parameters(), 1e-3, weight_decay=1e-5, fused=True)
+        optimiser = Adam(autoencoder, rate=1e-3, decay=1e-5)
         for _, batch in loop.epochs("autoencoder", networks.scaling(rows), self.epochs, 128):
             take_step(optimiser, autoencoder(batch).mean())
 
