@@ -90,8 +90,16 @@ def _without_outliers(x: Tensor) -> Tensor:
     """
     x_standard = (x / (x.std(dim=0) + 1e-6))[:, :: 1 + x.shape[1] // 1024]
     distances = torch.cdist(x_standard, x_standard[:LANDMARKS], p=1)
-    radius = distances.kthvalue(max(distances.shape[1] // 10, 2), dim=1).values
+    radius = _kth_smallest(distances, max(distances.shape[1] // 10, 2))
     return x[radius <= radius.quantile(1 - TRIM_FRACTION)]
+
+
+def _kth_smallest(rows: Tensor, k: int) -> Tensor:
+    """May reorder each row. On a CPU, NumPy selects several times as fast as torch."""
+    if not rows.is_cpu:
+        return rows.kthvalue(k, dim=1).values
+    rows.numpy().partition(k - 1, axis=1)
+    return rows[:, k - 1]
 
 
 def _train_autoencoder(autoencoder: Autoencoder, x: Tensor, loop: TrainingLoop) -> None:
