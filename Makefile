@@ -7,6 +7,9 @@ install: .venv/installed
 
 PIP_INSTALL := $(BIN)/pip install --disable-pip-version-check --no-compile --constraint constraints.txt
 
+# pip compiles nothing, so Python has to keep the byte code of what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Without an NVIDIA GPU, torch's CPU build saves gigabytes. If this index is out of reach, or is set
 # to nothing, the next step installs the ordinary build.
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
@@ -48,8 +51,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Many tests wait for a broker, so three at a time suit even two cores.
-JOBS ?= 3
+# Many tests wait for a broker, so four at a time suit even two cores.
+JOBS ?= 4
 test: lint
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile $(ARGS)
 

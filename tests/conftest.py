@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -8,6 +9,7 @@ import hypothesis
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 import ringfence
 from deploy.local_kafka import FRUGAL, KafkaUnavailableError, local_kafka
@@ -19,12 +21,70 @@ from tests.harness import Broker, Stream
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+# The cores are shared by several test processes, and idle OpenMP and BLAS threads spin.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+threadpool_limits(1)
 torch.set_num_threads(1)
+# Without cached byte code, each command that a test starts compiles torch again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# These files run first, so that short ones fill the end of a parallel run. Those that mostly wait
+# alternate with those that mostly compute.
+LONG_FILES = [
+    "tests/delivery/test_audit.py",
+    "tests/delivery/test_failures.py",
+    "tests/kafka/test_acls.py",
+    "tests/trainer/test_week.py",
+    "tests/console/test_api.py",
+    "tests/trainer/test_nights.py",
+    "tests/cases/test_live.py",
+    "tests/trainer/test_versions.py",
+    "tests/worker/test_process.py",
+    "tests/trainer/test_presets.py",
+    "tests/kafka/test_security.py",
+    "tests/commands/test_cli.py",
+    "tests/store/test_s3.py",
+    "tests/deploy/test_packaging.py",
+    "tests/console/test_erasure.py",
+    "tests/deploy/test_compose.py",
+    "tests/trainer/test_verdicts.py",
+    "tests/analyst/test_backtest.py",
+    "tests/worker/test_cooldown.py",
+    "tests/console/test_browser.py",
+    "tests/trainer/test_awkward_rows.py",
+    "tests/console/test_webhooks.py",
+    "tests/worker/test_clearances.py",
+]
 
 
 def pytest_addoption(parser):
     parser.addoption("--kafka", default="auto", help="auto, real, embedded, or a broker's address")
     parser.addoption("--data", help="a folder with mnist.npz and letters.npz, for the full run")
+
+
+def pytest_configure(config):
+    # Otherwise xdist starts with the files that have the most tests.
+    config.option.loadscopereorder = False
+
+
+def pytest_collection_modifyitems(items):
+    places = {file: place for place, file in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+
+
+def pytest_collection_finish():
+    # Each full collection of garbage would go through all that was imported, and hold up the
+    # Kafka clients' threads meanwhile.
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _equal_priorities():
+    """A thread that lowers its priority would starve beside the other test processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "nice", lambda increment: 0)
+        yield
 
 
 @pytest.fixture(autouse=True)
