@@ -5,7 +5,9 @@ All keep the worker's guarantee: every delivery is confirmed before its offset i
 
 import argparse
 import pickle
-from operator import itemgetter
+from functools import cache
+from itertools import repeat
+from operator import attrgetter, itemgetter
 from pathlib import Path
 
 import confluent_kafka
@@ -14,12 +16,29 @@ import msgpack
 import numpy as np
 import orjson
 import torch
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 from benchmarks.pyod_pair import BATCH
 from ringfence_worker.memory import tune_for_batches
+from tests.registry import BY_TOPIC, protobuf_class
 
 # Under a backlog these loops commit as seldom as the worker does.
 COMMIT_RECORDS = 24_000
+
+
+def event_message(names):
+    kinds = {"id": "STRING", "entity": "STRING", "ts": "INT64", **dict.fromkeys(names, "FLOAT")}
+    fields = (
+        f'field {{ name: "{name}" number: {n} type: TYPE_{kind} }}'
+        for n, (name, kind) in enumerate(kinds.items(), 1)
+    )
+    return protobuf_class(
+        "Event",
+        f'name: "event.proto" syntax: "proto3" message_type {{ name: "Event" {" ".join(fields)} }}',
+    )
 
 
 class Peer:
@@ -27,7 +46,34 @@ class Peer:
 
     def __init__(self, pair, names):
         self.pair = pair
-        self.pick = itemgetter(*names)
+        self.names, self.pick = names, itemgetter(*names)
+
+    def connect(self, options):
+        """Make confluent-kafka's deserializers, which cannot be pickled."""
+        user_info = f"{options.schema_registry_username}:{options.schema_registry_password}"
+        client = SchemaRegistryClient(
+            {"url": options.schema_registry_url, "basic.auth.user.info": user_info}
+        )
+        self.context = SerializationContext(options.input_topic, MessageField.VALUE)
+        self.kind_of = cache(lambda header: client.get_schema(int.from_bytes(header)).schema_type)
+        self.avro = AvroDeserializer(client, conf=BY_TOPIC)
+        self.protobuf = ProtobufDeserializer(event_message(self.names), BY_TOPIC)
+
+    def events(self, values):
+        if values[0][0]:
+            return list(map(orjson.loads if values[0][:1] == b"{" else msgpack.unpackb, values))
+        if self.kind_of(values[0][:5]) == "PROTOBUF":
+            pick, messages = (
+                attrgetter(*self.names),
+                map(self.protobuf, values, repeat(self.context)),
+            )
+            return [
+                {"id": m.id, "entity": m.entity, "ts": m.ts, "features": pick(m)} for m in messages
+            ]
+        events = list(map(self.avro, values, repeat(self.context)))
+        for event in events:
+            event["features"] = self.pick(event)
+        return events
 
     def matrix(self, features):
         if isinstance(features[0], bytes):
@@ -38,7 +84,7 @@ class Peer:
 
     def outputs(self, values, topics, pack=msgpack.Packer().pack):  # noqa: B008 - made once
         """The topic, value and key of each result and alert."""
-        events = list(map(orjson.loads if values[0][:1] == b"{" else msgpack.unpackb, values))
+        events = self.events(values)
         columns = self.pair.score(self.matrix([event["features"] for event in events]))
         threshold = self.pair.threshold
         for event, score, error, distance in zip(
@@ -134,9 +180,12 @@ def main():
         parser.add_argument(f"--{name}")
     for name in ("input", "scores", "anomalies"):
         parser.add_argument(f"--{name}-topic")
+    for name in ("url", "username", "password"):
+        parser.add_argument(f"--schema-registry-{name}")
     options, _ = parser.parse_known_args()
     torch.set_num_threads(1)
     peer = pickle.loads(Path(options.store, "peer.pickle").read_bytes())
+    peer.connect(options)
     tune_for_batches()
     confluent = options.kafka_client == "confluent"
 

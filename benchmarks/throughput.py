@@ -8,7 +8,7 @@ from statistics import median
 
 import ringfence
 from benchmarks.common import arguments, print_header, print_row, simulated_rows
-from benchmarks.track import BLOCK_ROWS, Track, encode
+from benchmarks.track import BLOCK_ROWS, SEGMENTED, Track, encode
 
 DISTINCT_VALUES = 1_600_000
 
@@ -43,6 +43,15 @@ RACES = {
     **{form: duel(Backlog(form)) for form in ("array", "bin", "named", "json")},
     **{f"{form}-784": duel(Backlog(form, 784, 100_000)) for form in ("array", "named", "json")},
     "bin-784": duel(Backlog("bin", 784, 300_000)),
+    "flat": {
+        "named maps": Entry(backlog=Backlog("named")),
+        "flat JSON": Entry(backlog=Backlog("flat")),
+    },
+    **{form: duel(Backlog(form, events=500_000)) for form in ("avro", "protobuf")},
+    "segments": {
+        "none": Entry(),
+        "200": Entry(backlog=Backlog("segments"), flags=(SEGMENTED,)),
+    },
     "kafka-python": {
         "baseline": replace(PURE, contender="pyod"),
         "Ringfence": PURE,
@@ -72,7 +81,7 @@ def publish(track, topic, backlog):
     rows = simulated_rows(count, backlog.width)
     if backlog.alerting:
         rows[:: round(1 / backlog.alerting), :4] *= 1000
-    keys, values = encode(rows, backlog.form)
+    keys, values = encode(rows, backlog.form, track.registry)
     if backlog.bad:
         step = round(1 / backlog.bad)
         values[::step] = [value[:-3] for value in values[::step]]

@@ -1,5 +1,6 @@
 """A broker on one core, and contenders that take turns on another."""
 
+import itertools
 import os
 import pickle
 import subprocess
@@ -14,12 +15,13 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import orjson
+import pandas as pd
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 import ringfence
 from benchmarks.common import feature_names, simulated_rows
-from benchmarks.contenders import Peer
+from benchmarks.contenders import Peer, event_message
 from benchmarks.pyod_pair import BRIEFLY, PyodPair
 from deploy.local_kafka import local_kafka
 from ringfence_core.kafka import Connection, connect
@@ -28,13 +30,35 @@ from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.logs import configure_logging
 from ringfence_schemas import encode_block
 from ringfence_schemas.records import Outgoing
+from tests.registry import Registry, record_schema
 
 BLOCK_ROWS = 1000
 PARTITIONS = 4
+SEGMENTED = "--segment-by=server,class"
 QUIX = Path.home() / ".cache" / "ringfence" / "quix"
 
 
-def encode(rows, form):
+def as_json(event):
+    return orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def segment_of(number):
+    """One of 200."""
+    return {"server": f"server-{number % 50}", "class": f"class-{number // 50 % 4}"}
+
+
+def registry_serializer(form, names, registry):
+    if form == "avro":
+        fields = dict.fromkeys(names, "float")
+        return registry.avro(
+            record_schema("Event", id="string", entity="string", ts="long", **fields)
+        )
+    kind = event_message(names)
+    serialize = registry.protobuf(kind)
+    return lambda event: serialize(kind(**event))
+
+
+def encode(rows, form, registry=None):
     """Encode the rows in this wire format, and return the records' keys and values."""
     ids, entities = ([f"{kind}-{n}" for n in range(len(rows))] for kind in ("event", "player"))
     ts = [int(1000 * time.time())] * len(rows)
@@ -42,12 +66,22 @@ def encode(rows, form):
         parts = [slice(n, n + BLOCK_ROWS) for n in range(0, len(rows), BLOCK_ROWS)]
         blocks = [encode_block(rows[p], ids=ids[p], entities=entities[p], ts=ts[p]) for p in parts]
         return [b"%d" % n for n in range(len(blocks))], blocks
-    names = feature_names(rows.shape[1])
+    names, count = feature_names(rows.shape[1]), itertools.count()
+    if form in ("flat", "avro", "protobuf"):
+        pack = as_json if form == "flat" else registry_serializer(form, names, registry)
+        numbers = rows if form == "flat" else rows.tolist()
+        events = zip(ids, entities, ts, numbers, strict=True)
+        flat = (
+            {"id": i, "entity": e, "ts": t, **dict(zip(names, r, strict=True))}
+            for i, e, t, r in events
+        )
+        return [entity.encode() for entity in entities], list(map(pack, flat))
     features, pack = {
         "array": (np.ndarray.tolist, msgpack.packb),
         "bin": (np.ndarray.tobytes, msgpack.packb),
         "named": (lambda row: dict(zip(names, row.tolist(), strict=True)), msgpack.packb),
-        "json": (lambda row: row, lambda e: orjson.dumps(e, option=orjson.OPT_SERIALIZE_NUMPY)),
+        "json": (lambda row: row, as_json),
+        "segments": (np.ndarray.tolist, lambda e: msgpack.packb(e | segment_of(next(count)))),
     }[form]
     events = zip(ids, entities, ts, map(features, rows), strict=True)
     values = [pack({"id": i, "entity": e, "ts": t, "features": f}) for i, e, t, f in events]
@@ -64,6 +98,7 @@ class Track(ExitStack):
         self.address = address or self.enter_context(local_kafka())
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.client = connect(Connection(self.address))
+        self.registry = self.enter_context(Registry())
         self.store = cache(self._train)
         self._await_coordinator()
 
@@ -80,9 +115,14 @@ class Track(ExitStack):
         yield
         os.sched_setaffinity(0, {self.broker_core})
 
-    def _train(self, width):
-        store, rows = self.folder / str(width), simulated_rows(20_000, width, seed=1)
-        ringfence.fit(rows, feature_names=feature_names(width), device="cpu").save(store)
+    def _train(self, width, segment_by=""):
+        store, names = self.folder / f"{width}{segment_by}", feature_names(width)
+        rows = simulated_rows(60_000 if segment_by else 20_000, width, seed=1)
+        frame = pd.DataFrame(rows, columns=names).join(
+            pd.DataFrame(map(segment_of, range(len(rows))))
+        )
+        segments = segment_by.split(",") if segment_by else ()
+        ringfence.fit(frame, feature_names=names, segment_by=segments, device="cpu").save(store)
         peer = Peer(PyodPair(rows[:5000], **BRIEFLY), feature_names(width))
         (store / "peer.pickle").write_bytes(pickle.dumps(peer))
         return store
@@ -114,7 +154,7 @@ class Track(ExitStack):
             settings = {
                 "bootstrap-servers": self.address,
                 "kafka-client": client,
-                "store": self.store(width),
+                "store": self.store(width, "server,class" if SEGMENTED in flags else ""),
                 "group-id": scores,
                 "input-topic": inputs,
                 "scores-topic": scores,
@@ -122,6 +162,7 @@ class Track(ExitStack):
                 "dead-letter-topic": dead,
                 "feedback-topic": feedback,
                 "log-level": "error",
+                **{name.replace("_", "-"): each for name, each in self.registry.settings.items()},
             }
             command = [sys.executable, "-m", *program, *flags]
             command += [f"--{name}={value}" for name, value in settings.items()]

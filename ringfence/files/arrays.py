@@ -56,14 +56,15 @@ def frame_grid(frame: Any) -> Grid:
 
 
 def _without_special_columns(frame: Any) -> Any:
-    """Arrow takes no sparse column from pandas, and no column that mixes text and numbers."""
+    """Arrow takes no sparse column from pandas, and no column of mixed types."""
     frame = frame.copy(deep=False)
     for place, kind in enumerate(frame.dtypes):
         if hasattr(kind, "fill_value"):
             frame.isetitem(place, frame.iloc[:, place].sparse.to_dense())
         elif kind == np.dtype(object):
             kinds = set(map(type, (column := frame.iloc[:, place]).dropna()))
-            if str in kinds and len(kinds) > 1:
+            is_huge = kinds == {int} and column.dropna().abs().max() >= 2**63
+            if is_huge or (len(kinds) > 1 and not kinds & {list, dict, np.ndarray}):
                 frame.isetitem(place, column.astype("string"))
     return frame
 

@@ -9,7 +9,8 @@ import fastavro
 import msgspec
 from msgspec import inspect
 
-from ringfence_schemas.decoding.confluent_format import HEADER_BYTES, Registry
+from ringfence_schemas.decoding.confluent_format import Registry
+from ringfence_schemas.decoding.wire_format import HEADER_BYTES
 
 PRIMITIVES: dict[type, str] = {
     inspect.NoneType: "null",

@@ -1,7 +1,8 @@
 """Converts between the user's values and the rows of a layout's matrix."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,24 +42,25 @@ def _indicators(category: Category, texts: Sequence[str | None]) -> Matrix:
 
 def as_texts(cells: Sequence[Any]) -> list[str | None]:
     """`as_text` for a column, which converts each distinct value once."""
-    try:
-        return list(map({cell: as_text(cell) for cell in set(cells)}.__getitem__, cells))
-    except TypeError:
-        # A container cannot be a set's member.
-        return list(map(as_text, cells))
+    return _once_each(as_text, cells)
 
 
 def segment_names(columns: Sequence[Sequence[Any]]) -> list[str | None] | None:
     """Join each event's values of the fields that name its segment."""
 
-    def name(parts: tuple[str | None, ...]) -> str | None:
-        text = ", ".join(part or "" for part in parts)
-        return printable(text[:MAX_SEGMENT_LENGTH]) if any(parts) else None
+    def name(cells: tuple[Any, ...]) -> str | None:
+        parts = [as_text(cell) or "" for cell in cells]
+        return printable(", ".join(parts)[:MAX_SEGMENT_LENGTH]) if any(parts) else None
 
-    if not columns:
-        return None
-    parts = list(zip(*map(as_texts, columns), strict=True))
-    return list(map({each: name(each) for each in set(parts)}.__getitem__, parts))
+    return _once_each(name, list(zip(*columns, strict=True))) if columns else None
+
+
+def _once_each(convert: Callable[[Any], str | None], cells: Sequence[Any]) -> list[str | None]:
+    try:
+        return list(map(cache(convert), cells))
+    except TypeError:
+        # A container cannot be a cache's key.
+        return list(map(convert, cells))
 
 
 def category_value(category: Category, indicators: Matrix) -> str | None:

@@ -1,10 +1,14 @@
 """Reads a time in any usual form as epoch milliseconds. A time with no zone is UTC."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from typing import Annotated, Any
 
+import msgspec
 from dateutil import parser as dates
+from msgspec import Meta
 
 from ringfence_schemas.limits import MAX_TIMESTAMP
 
@@ -15,6 +19,8 @@ TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?(z|[-+]\d\d:?\d
 COMPACT_DATE = re.compile(r"20\d\d[01]\d[0-3]\d(\d{6})?")
 # A number's size tells its unit, since each unit's range here starts in 1973 or later.
 MIN_SECONDS, MIN_MILLISECONDS, MIN_NANOSECONDS = 10**8, 10**11, 10**17
+# A larger number may be a date such as 20270131120000.
+PLAIN_MILLISECONDS = Annotated[int, Meta(ge=MIN_MILLISECONDS, lt=10**13)]
 # Longer text is no time, and would be slow to parse.
 MAX_LENGTH = 100
 
@@ -31,9 +37,8 @@ def as_time(value: object, day_first: bool | None = None) -> int | None:
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         epoch = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // MILLISECOND
     elif isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-        nanoseconds = nanoseconds_in_unit(value) if value == value and 0 <= value < 2**63 else 0
-        # Through text, a float such as 0.123 keeps the digits that it was written with.
-        epoch = int(Decimal(str(value)) * nanoseconds) // 10**6 if nanoseconds else -1
+        number = value if isinstance(value, int) else float(value)
+        epoch = _milliseconds(number, _unit(number)) if 0 <= number < 2**63 else -1
     else:
         raise ValueError("is not a time")
     if not 0 <= epoch <= MAX_TIMESTAMP:
@@ -41,24 +46,28 @@ def as_time(value: object, day_first: bool | None = None) -> int | None:
     return epoch
 
 
-def nanoseconds_in_unit(epoch: float | Decimal) -> int:
+def _unit(epoch: float) -> int:
+    """In nanoseconds."""
     if MIN_SECONDS <= epoch < MIN_MILLISECONDS:
         return 10**9
     return 10**6 if epoch <= MAX_TIMESTAMP else 10**3 if epoch < MIN_NANOSECONDS else 1
 
 
-def from_epochs(values: list[object]) -> list[int] | None:
-    """A quick way for a column of whole epoch times in one unit. It gives None for any other."""
-    if set(map(type, values)) != {int}:
+def _milliseconds(epoch: float, unit: int) -> int:
+    # Rounding to microseconds first keeps a float such as 0.123 from becoming 0.122.
+    return epoch * unit // 10**6 if type(epoch) is int else round(epoch * (unit / 1000)) // 1000
+
+
+def from_epochs(values: list[Any]) -> list[int] | None:
+    """A quick way for a column of epoch times in one unit. It gives None for any other."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(values, list[PLAIN_MILLISECONDS])
+    if not set(map(type, values)) <= {int, float} or any(each != each for each in values):
         return None
-    epochs: list[int] = values  # type: ignore[assignment]
-    low, high = min(epochs), max(epochs)
-    unit = nanoseconds_in_unit(low)
-    # Milliseconds past 10**13 may be dates such as 20270131120000.
-    limit = 10**13 if unit == 10**6 else 2**63
-    if not MIN_SECONDS <= low <= high < limit or unit != nanoseconds_in_unit(high):
+    low, high = min(values), max(values)
+    if not MIN_SECONDS <= low <= high < 2**63 or not 10**6 != (unit := _unit(low)) == _unit(high):
         return None
-    return epochs if unit == 10**6 else [each * unit // 10**6 for each in epochs]
+    return [_milliseconds(each, unit) for each in values]
 
 
 def joined(day: object, clock: object) -> object:
@@ -72,11 +81,11 @@ def joined(day: object, clock: object) -> object:
     return clock
 
 
-def _parsed(text: str, day_first: bool | None) -> datetime | Decimal | None:
+def _parsed(text: str, day_first: bool | None) -> datetime | float | None:
     if len(text) > MAX_LENGTH:
         raise ValueError("is not a time")
     if text.replace(".", "", 1).isdecimal() and not COMPACT_DATE.fullmatch(text):
-        return Decimal(text)
+        return float(text) if "." in text else int(text)
     try:
         return datetime.fromisoformat(text)
     except ValueError:

@@ -3,8 +3,12 @@
 import math
 import re
 from decimal import Decimal
+from typing import Annotated, Any
 from unicodedata import normalize
 from uuid import UUID
+
+import msgspec
+from msgspec import Meta
 
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.limits import MAX_TEXT_LENGTH
@@ -16,6 +20,11 @@ NUMBER = r"^[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)$"
 MAX_EXACT_FLOAT = 2**53
 
 Scalar = str | int | float | bool | None
+_PLAIN_IDS = list[
+    Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_LENGTH)]
+    | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+    | None
+]
 
 
 def as_number(value: object) -> float:
@@ -52,19 +61,18 @@ def as_identifier(value: object) -> str | int | None:
     raise ValueError("is neither text nor a number")
 
 
-def are_plain_identifiers(values: list[object]) -> bool:
+def are_plain_identifiers(values: list[Any]) -> bool:
     """A quick test of a whole column. If it passes, `as_identifier` would change nothing."""
     try:
-        text = "\n".join(["", *values, ""])  # type: ignore[list-item]
+        msgspec.convert(values, _PLAIN_IDS)
+    except msgspec.ValidationError:
+        return False
+    try:
+        text = "\n".join(values)
     except TypeError:
-        kinds = set(map(type, values))
-        return kinds == {type(None)} or (
-            kinds == {int} and -(2**63) <= min(values) <= max(values) < 2**64  # type: ignore[type-var,operator]
-        )
-    is_long = len(text) > MAX_TEXT_LENGTH and max(map(len, values)) > MAX_TEXT_LENGTH  # type: ignore[arg-type]
-    return text.isascii() and not (
-        is_long or "\n\n" in text or ".0" in text or (" " in text and re.search("\n | \n", text))
-    )
+        return str not in set(map(type, values))
+    has_zeros, has_spaces = "." in text and ".0" in text, " " in text
+    return text.isascii() and not has_zeros and not (has_spaces and re.search("(?m)^ | $", text))
 
 
 def plain_text(text: str) -> str:

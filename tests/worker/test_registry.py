@@ -37,6 +37,13 @@ message_type { name: "Events" nested_type { name: "Session"
   field { name: "time" number: 2 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" }
   field { name: "stats" number: 3 type: TYPE_MESSAGE type_name: ".game.Stats" }
   field { name: "mode" number: 4 type: TYPE_ENUM type_name: ".game.Mode" } } }"""
+PLAIN = """name: "plain.proto" syntax: "proto3" message_type { name: "Plain"
+  field { name: "player" number: 1 type: TYPE_STRING }
+  field { name: "ts" number: 2 type: TYPE_INT64 }
+  field { name: "hours" number: 3 type: TYPE_FLOAT }
+  field { name: "gold" number: 4 type: TYPE_UINT32 }
+  field { name: "wins" number: 5 type: TYPE_DOUBLE }
+  field { name: "mode" number: 6 type: TYPE_STRING } }"""
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +67,9 @@ def values(registry):
     moment, numbers = datetime.fromtimestamp(NOW / 1000, UTC), {"hours": 2.5, "gold": 0}
     event = {"player_id": "p7", "time": moment, "mode": "DUEL", **numbers}
     evolved = {"mode": "duel", "PLAYER_ID": "p7", "TS": NOW}
+    plain = protobuf_class("Plain", PLAIN)
     return [
+        registry.protobuf(plain)(plain(player="p7", ts=NOW, mode="Duel", wins=np.nan, **numbers)),
         registry.avro(first)(event | {"gold": Decimal("0.00")}),
         registry.avro(second)(evolved | {"stats": numbers | {"wins": None, "new": 1}}),
         registry.protobuf(session)(session(player_id="p7", time=moment, stats=numbers)),
@@ -71,8 +80,8 @@ def values(registry):
 def test_every_format_and_version_gives_the_same_event(registry, values):
     batch = decoder_for(Settings(**registry.settings)).decode(records_of(*values * 100), LAYOUT)
     assert not batch.rejections
-    np.testing.assert_array_equal(batch.features, [[2.5, 0, np.nan, 1, 0]] * 400)
-    assert (batch.entities, batch.ts) == (["p7"] * 400, [NOW] * 400)
+    np.testing.assert_array_equal(batch.features, [[2.5, 0, np.nan, 1, 0]] * 500)
+    assert (batch.entities, batch.ts) == (["p7"] * 500, [NOW] * 500)
 
 
 def test_a_key_with_a_schema_gives_the_entity(registry):

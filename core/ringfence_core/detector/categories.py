@@ -82,12 +82,12 @@ class Categories(Groups):
         return expected
 
     def blame(self, rows: Matrix, layout: Layout) -> Vector:
-        """For each category, from 0 to 1, how much of a row's oddness another value would remove."""
+        """For each category, from 0 to 1, how much of a row's oddness another value removes."""
         return np.column_stack([_blame(step)[0] for step in self._steps(rows, layout)])
 
     def rare(self, rows: Matrix, layout: Layout) -> Mask:
         """A column for each category. A missing value is not a rare one."""
-        return self._known(rows, layout) == 0
+        return np.asarray(self._known(rows, layout) == 0)
 
     def adjusted(self, scores: Vector, rows: Matrix, layout: Layout) -> Vector:
         """Weight the p-values. The weights have a mean of 1, which keeps the alert rate."""

@@ -93,7 +93,7 @@ class Transform:
         return np.hstack([numbers, rows[:, count:]]) if count < rows.shape[1] else numbers
 
     def inverse(self) -> "Transform":
-        return Transform(1 / self.gains, -self.shifts / self.gains)
+        return Transform(np.reciprocal(self.gains), -self.shifts / self.gains)
 
 
 def shrunk(estimates: Vector, noise: Vector) -> Vector:

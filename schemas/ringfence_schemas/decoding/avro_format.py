@@ -1,35 +1,36 @@
 """Avro. Each record is read with the schema that wrote it, so schemas may evolve freely."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 
 import fastavro
 
+from ringfence_schemas.decoding.wire_format import HEADER_BYTES, BodyReader
 
-def avro_reader(text: str, references: Mapping[str, str], start: int) -> Callable[[bytes], Any]:
-    named: dict[str, Any] = {}
-    try:
-        for each in (*references.values(), text):
-            schema = fastavro.parse_schema(json.loads(each), named)
-        _refuse_empty_items(schema, named, set())
-    except Exception as error:
-        raise ValueError(f"the schema cannot be used: {error}") from None
 
-    def read(value: bytes) -> Any:
-        body = BytesIO(value)
-        body.seek(start)
+class AvroReader(BodyReader):
+    def __init__(self, text: str, references: Mapping[str, str]) -> None:
+        named: dict[str, Any] = {}
         try:
-            fields = fastavro.schemaless_reader(body, schema)
+            for each in (*references.values(), text):
+                self._schema = fastavro.parse_schema(json.loads(each), named)
+            _refuse_empty_items(self._schema, named, set())
+        except Exception as error:
+            raise ValueError(f"the schema cannot be used: {error}") from None
+
+    def fields(self, value: bytes) -> Any:
+        body = BytesIO(value)
+        body.seek(HEADER_BYTES)
+        try:
+            fields = fastavro.schemaless_reader(body, self._schema)
         # fastavro has no error of its own for damaged input.
         except Exception as error:
             raise ValueError(f"the Avro does not fit its schema: {error!r}") from None
         if body.tell() != len(value):
             raise ValueError("the Avro does not fit its schema: bytes are left over")
         return fields
-
-    return read
 
 
 def _refuse_empty_items(schema: Any, named: Mapping[str, Any], seen: set[str]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ringfence_schemas.batch import Batch, Rejection
 from ringfence_schemas.decoding.formats import Formats
-from ringfence_schemas.decoding.keys import key_text
+from ringfence_schemas.decoding.keys import key_text, plain_keys
 from ringfence_schemas.decoding.parts import Part
 from ringfence_schemas.decoding.plan import Role
 from ringfence_schemas.errors import BadRecordError, Cause
@@ -66,8 +66,7 @@ class Completion:
         entities, part = self._identifiers(Role.ENTITY), self._part
         if all(entities):
             return entities
-        lacking = {i for given, i in zip(entities, part.records, strict=True) if given is None}
-        keys = {index: self._key(index) for index in lacking}
+        keys = plain_keys(self._records.keys) or list(map(self._key, range(len(self._records))))
         hints = as_texts(part.column(Role.HINTED_ENTITY))
         return [
             (keys[i] or hint or own_id) if given is None else given
@@ -80,15 +79,22 @@ class Completion:
 
     def _identifiers(self, role: Role) -> list[Any]:
         cells = self._part.column(role)
-        return cells if are_plain_identifiers(cells) else self._each(role, as_identifier, cells)
+        return (
+            cells
+            if role not in self._part.cells or are_plain_identifiers(cells)
+            else self._each(role, as_identifier, cells)
+        )
 
     def _times(self) -> list[Any]:
         part = self._part
         cells = self._joined(Role.DATE, Role.TIME)
-        times: list[Any] = from_epochs(cells) or self._each(Role.TIME, as_time, cells)
+        times: list[Any] = cells
+        if part.cells.keys() & {Role.DATE, Role.TIME}:
+            times = from_epochs(cells) or self._each(Role.TIME, as_time, cells)
         if all(times):
             return times
-        hints = map(_hinted_time, self._joined(Role.HINTED_DATE, Role.HINTED_TIME))
+        cells = self._joined(Role.HINTED_DATE, Role.HINTED_TIME)
+        hints = (from_epochs(cells) or list(map(_hinted_time, cells))) if any(cells) else cells
         sent = self._records.timestamps
         return [
             (hint or max(sent[i], 0)) if given is None else given

@@ -1,23 +1,20 @@
 """Confluent's wire format: a zero, a schema's id, and then Avro, Protobuf or JSON."""
 
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from ringfence_schemas.decoding.json_format import Json
-from ringfence_schemas.decoding.wire_format import WireFormat
+from ringfence_schemas.decoding.wire_format import HEADER_BYTES, BodyReader, Parser, WireFormat
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.limits import MAX_JSON_BYTES
 
-HEADER_BYTES = 5
 # A schema that could not be used is asked for again after this long. A shorter time notices a new
 # schema sooner, and lets a broken producer send the registry more requests.
 RETRY_SECONDS = 5
 # More schemas cover more producers and versions, and take more memory.
 MAX_SCHEMAS = 1000
-
-BodyReader = Callable[[bytes], Any]
-"""Reads a whole record, and skips its header. Raises `ValueError` if it is damaged."""
 
 
 class Schema(NamedTuple):
@@ -46,10 +43,22 @@ class Confluent(WireFormat):
     def fields(self, value: bytes) -> Any:
         if len(value) > MAX_JSON_BYTES:
             raise BadRecordError(Cause.OVER_LIMIT, f"the record is over {MAX_JSON_BYTES:,} bytes")
-        header = value[:HEADER_BYTES]
-        return (self._readers.get(header) or self._load(header))(value)
+        return self._reader_for(value[:HEADER_BYTES]).fields(value)
 
-    def _load(self, header: bytes) -> BodyReader:
+    def parser(self, kind: type[Struct]) -> Parser:
+        parsers: dict[bytes, Parser] = {}
+
+        def parse(value: bytes) -> Any:
+            header = value[:HEADER_BYTES]
+            if header not in parsers:
+                parsers[header] = self._reader_for(header).parser(kind, value)
+            return parsers[header](value)
+
+        return parse
+
+    def _reader_for(self, header: bytes) -> BodyReader:
+        if header in self._readers:
+            return self._readers[header]
         if len(header) < HEADER_BYTES or header[0]:
             raise ValueError("not a MessagePack map or JSON object")
         schema_id = int.from_bytes(header)
@@ -74,12 +83,22 @@ class Confluent(WireFormat):
             raise ValueError("the schema registry has no such schema")
         # These two modules need the extra `registry`, as the registry's client does.
         if schema.kind == "AVRO":
-            from ringfence_schemas.decoding.avro_format import avro_reader
+            from ringfence_schemas.decoding.avro_format import AvroReader
 
-            return avro_reader(schema.text, schema.references, HEADER_BYTES)
+            return AvroReader(schema.text, schema.references)
         if schema.kind == "PROTOBUF":
-            from ringfence_schemas.decoding.protobuf_format import protobuf_reader
+            from ringfence_schemas.decoding.protobuf_format import ProtobufReader
 
-            return protobuf_reader(schema.text, schema.references, HEADER_BYTES)
-        json = Json()
-        return lambda value: json.fields(value[HEADER_BYTES:])
+            return ProtobufReader(schema.text, schema.references)
+        return _JsonReader()
+
+
+class _JsonReader(BodyReader):
+    """JSON describes itself, so its schema is not needed."""
+
+    def fields(self, value: bytes) -> Any:
+        return Json().fields(value[HEADER_BYTES:])
+
+    def parser(self, struct: type[Struct], example: bytes) -> Parser:
+        parse = Json().parser(struct)
+        return lambda value: parse(value[HEADER_BYTES:])

@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from ringfence_schemas.decoding.confluent_format import HEADER_BYTES, Confluent, Registry
+from ringfence_schemas.decoding.confluent_format import Confluent, Registry
 from ringfence_schemas.decoding.json_format import Json
 from ringfence_schemas.decoding.message import Message
 from ringfence_schemas.decoding.msgpack_format import MessagePack
-from ringfence_schemas.decoding.wire_format import WireFormat
+from ringfence_schemas.decoding.wire_format import HEADER_BYTES, WireFormat
 from ringfence_schemas.errors import BadRecordError, Cause
 
 

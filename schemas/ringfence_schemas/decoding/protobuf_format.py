@@ -11,6 +11,10 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from ringfence_schemas.decoding.wire_format import HEADER_BYTES, BodyReader, Parser
 
 Converter = Callable[[Any], Any]
 
@@ -27,34 +31,64 @@ WELL_KNOWN: dict[str, Converter] = {
 }
 
 
-def protobuf_reader(text: str, references: Mapping[str, str], start: int) -> Callable[[bytes], Any]:
-    pool: Any = descriptor_pool.DescriptorPool()
-    try:
-        for name, each in (*references.items(), ("the record's own file", text)):
-            file = descriptor_pb2.FileDescriptorProto.FromString(b64decode(each))
-            file.name = name
-            _add_file(pool, file)
-    except (DecodeError, TypeError, ValueError, ImportError) as error:
-        raise ValueError(f"the schema cannot be used: {error}") from None
+class ProtobufReader(BodyReader):
+    def __init__(self, text: str, references: Mapping[str, str]) -> None:
+        self._pool: Any = descriptor_pool.DescriptorPool()
+        self._message_class = lru_cache(maxsize=64)(self._find_class)
+        try:
+            for name, each in (*references.items(), ("the record's own file", text)):
+                self._file = descriptor_pb2.FileDescriptorProto.FromString(b64decode(each))
+                self._file.name = name
+                _add_file(self._pool, self._file)
+        except (DecodeError, TypeError, ValueError, ImportError) as error:
+            raise ValueError(f"the schema cannot be used: {error}") from None
 
-    @lru_cache(maxsize=64)
-    def reader(indexes: tuple[int, ...]) -> Converter:
+    def fields(self, value: bytes) -> Any:
+        try:
+            indexes, body = _message_indexes(value, HEADER_BYTES)
+            kind = self._message_class(indexes)
+            return _converter(kind.DESCRIPTOR)(kind.FromString(value[body:]))
+        except (DecodeError, IndexError, ArithmeticError) as error:
+            raise ValueError(f"the Protobuf does not fit its schema: {error}") from None
+
+    def parser(self, struct: type[Struct], example: bytes) -> Parser:
+        """If a message's fields are all plain, and in the struct's order, no dict is needed."""
+        general = super().parser(struct, example)
+        indexes, body = _message_indexes(example, HEADER_BYTES)
+        kind, start, expected = self._message_class(indexes), example[:body], general(example)
+        names = tuple(field.name for field in kind.DESCRIPTOR.fields if not _is_special(field))
+        if not 1 < len(names) == len(kind.DESCRIPTOR.fields):
+            return general
+        values, from_string = attrgetter(*names), kind.FromString
+
+        def direct(value: bytes) -> Any:
+            if not value.startswith(start):
+                return general(value)
+            try:
+                return struct(*values(from_string(value[body:])))
+            except DecodeError as error:
+                raise ValueError(error) from None
+
+        with suppress(TypeError):
+            in_order = struct.__struct_encode_fields__[: len(names)] == names
+            # A number in a string field has to be converted, so that the types then differ.
+            texts = [
+                [type(v) is str for v in astuple(each)] for each in (direct(example), expected)
+            ]
+            return direct if in_order and texts[0] == texts[1] else general
+        return general
+
+    def _find_class(self, indexes: tuple[int, ...]) -> Any:
+        file = self._file
         names, kinds = [file.package] if file.package else [], file.message_type
         for index in indexes:
             names.append(kinds[index].name)
             kinds = kinds[index].nested_type
-        kind = pool.FindMessageTypeByName(".".join(names))
-        parse, convert = message_factory.GetMessageClass(kind).FromString, _converter(kind)
-        return lambda body: convert(parse(body))
+        return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(".".join(names)))
 
-    def read(value: bytes) -> Any:
-        try:
-            indexes, body = _message_indexes(value, start)
-            return reader(indexes)(value[body:])
-        except (DecodeError, IndexError, ArithmeticError) as error:
-            raise ValueError(f"the Protobuf does not fit its schema: {error}") from None
 
-    return read
+def _is_special(field: Any) -> bool:
+    return bool(field.has_presence or field.is_repeated or field.enum_type)
 
 
 def _add_file(pool: Any, file: Any) -> None:
@@ -93,7 +127,7 @@ def _converter(kind: Any) -> Converter:
     """Makes a dict of a message. Protobuf's own converter leaves zeros out, and is far slower."""
     if kind.full_name in WELL_KNOWN:
         return WELL_KNOWN[kind.full_name]
-    special = [f for f in kind.fields if f.has_presence or f.is_repeated or f.enum_type]
+    special = list(filter(_is_special, kind.fields))
     plain = [field.name for field in kind.fields if field not in special]
     others = [(field.name, _field_reader(field)) for field in special]
     # The extra names make the getter return a tuple, however few fields there are.

@@ -25,7 +25,7 @@ from ringfence_schemas.values import as_text
 
 # A run is a group of records that one call decodes. Longer runs need fewer calls, but one unusual
 # record makes its whole run be sorted record by record.
-RUN_EVENTS, RUN_VALUES = 256, 2**14
+RUN_EVENTS, RUN_VALUES = 256, 2**15
 # More shapes keep more kinds of producer fast, and make an odd record try each of them.
 MAX_SHAPES = 6
 # A shape costs as much to build as some fifty events cost to read slowly. This many may be built

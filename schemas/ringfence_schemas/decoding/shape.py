@@ -4,13 +4,15 @@ import math
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import starmap
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from msgspec import Meta, field
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from ringfence_schemas.batch import Matrix
@@ -58,6 +60,7 @@ class Shape:
             )
         else:
             self._numbers = self._getter(*plan.numbers)
+        self._steps = self._quick_steps() or [self._numbers]
 
     def read(self, values: Sequence[Any]) -> tuple[Matrix, dict[Cell, list[Any]]]:
         """Read all of these records, or else raise one of `DECLINED`."""
@@ -82,13 +85,30 @@ class Shape:
             with suppress(*DECLINED):
                 return self._read_vectors(values)
         events, width = list(map(self._parse, values)), self._layout.numbers
-        rows = list(map(self._numbers, events))
+        rows = events
+        for step in self._steps:
+            rows = list(map(step, rows))
         try:
             numbers = np.frombuffer(b"".join(starmap(self._pack, rows)))
         except (struct.error, TypeError):
             # This way is slower, and takes nulls and rows of one number.
             numbers = np.array(rows, float)
         return events, numbers.reshape(len(events), width)
+
+    def _quick_steps(self) -> list[Parser]:
+        """If one struct holds all the numbers, a tuple of it is quicker than a look-up of each."""
+        names = [
+            self._attributes.get(path or (), "").rpartition(".") for path in self._plan.numbers
+        ]
+        parents = {parent for parent, _, _ in names}
+        if len(parents) != 1 or len(names) < 2 or None in self._plan.numbers:
+            return []
+        places = [int(name.removeprefix("f")) for _, _, name in names]
+        span = range(places[0], places[0] + len(places))
+        pick = (
+            itemgetter(slice(span.start, span.stop)) if places == [*span] else itemgetter(*places)
+        )
+        return [*(attrgetter(parent) for parent in parents if parent), astuple, pick]
 
     def _getter(self, *paths: Path | None) -> Parser:
         return attrgetter(*(self._attributes[path] if path else "absent" for path in paths))
@@ -141,9 +161,14 @@ class Shape:
 
 def _define(fields: list[Any], names: dict[str, str]) -> Any:
     """Raises `ValueError` for a name with quotes, backslashes or control characters."""
-    return msgspec.defstruct(
-        "Fields", fields, rename=names, forbid_unknown_fields=True, kw_only=True, gc=False
+    define = partial(
+        msgspec.defstruct, "Fields", fields, rename=names, forbid_unknown_fields=True, gc=False
     )
+    try:
+        return define()
+    except TypeError:
+        # A required field follows an optional one.
+        return define(kw_only=True)
 
 
 def _contested(plan: Plan, layout: Layout, roles: Roles) -> set[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ringfence_schemas.errors import BadRecordError
@@ -21,6 +22,9 @@ DECLINED = (
     struct.error,
 )
 """A fast reader raises one of these to pass its input on to the next slower reader."""
+
+HEADER_BYTES = 5
+"""In Confluent's wire format, a zero and a schema's id come before the body."""
 
 Parser = Callable[[Any], Any]
 VectorReader = Callable[[Sequence[Any]], tuple[list[Any], NDArray[Any]]]
@@ -40,12 +44,25 @@ class WireFormat(ABC):
     def fields(self, value: bytes) -> Any:
         """Any message, as Python values. A field that cannot be decoded is a `BadRecordError`."""
 
-    def parser(self, kind: type) -> Parser:
+    @abstractmethod
+    def parser(self, kind: type[Struct]) -> Parser:
         """A parser of records into this struct."""
-        return lambda value: msgspec.convert(self.fields(value), kind, strict=False)
 
     def vector_reader(
         self, parser_for: Callable[[Any], Parser], vector_of: Parser, width: int
     ) -> VectorReader | None:
         """A reader that creates no Python floats. `parser_for` takes the type of the vector."""
         return None
+
+
+class BodyReader(ABC):
+    """Reads the records of one schema in Confluent's wire format, and skips their headers."""
+
+    @abstractmethod
+    def fields(self, value: bytes) -> Any:
+        """The record as Python values. Raises `ValueError` if it does not fit the schema."""
+
+    def parser(self, struct: type[Struct], example: bytes) -> Parser:
+        """A parser into this struct, of records such as the example."""
+        fields = self.fields
+        return lambda value: msgspec.convert(fields(value), struct, strict=False)
