@@ -1,6 +1,6 @@
 """Turns a part's raw ids, times and texts into a batch, with the records' own as defaults."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -94,7 +94,8 @@ class Completion:
         if all(times):
             return times
         cells = self._joined(Role.HINTED_DATE, Role.HINTED_TIME)
-        hints = (from_epochs(cells) or list(map(_hinted_time, cells))) if any(cells) else cells
+        hints: Sequence[int | None] | None = from_epochs(cells) if any(cells) else cells
+        hints = hints or [_hinted_time(cell) for cell in cells]
         sent = self._records.timestamps
         return [
             (hint or max(sent[i], 0)) if given is None else given
