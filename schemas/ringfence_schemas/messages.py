@@ -12,7 +12,7 @@ SCHEMA_VERSION = 1
 Text = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
 Identifier = Text | int
 Timestamp = Annotated[int, Meta(ge=0, le=MAX_TIMESTAMP)]
-EventTime = int | float | Text
+EventTime = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0)] | Text
 """Epoch seconds, milliseconds, microseconds or nanoseconds, or ISO 8601 text."""
 FeatureArray = Annotated[list[float | None], Meta(max_length=MAX_WIDTH)]
 FeatureMap = Annotated[dict[str, float | bool | str | None], Meta(max_length=MAX_WIDTH)]

@@ -8,7 +8,7 @@ import msgspec
 
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import BadRecordError
-from ringfence_schemas.limits import MAX_TIMESTAMP
+from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_TIMESTAMP
 from ringfence_schemas.messages import SCHEMA_VERSION, Alert, Result, ResultBlock, Verdict
 from ringfence_schemas.records import Headers, Record
 from ringfence_schemas.times import as_time
@@ -87,6 +87,9 @@ def decode_verdict(record: Record) -> Verdict:
     if verdict.ts is None or 0 < sent < verdict.ts - CLOCK_SLACK_MS:
         verdict.ts = sent
     if verdict.entity is None and record.key:
+        # An event's key is cut at the limit, but a verdict must not reach another entity.
+        if len(record.key.decode(errors="replace")) > MAX_TEXT_LENGTH:
+            raise ValueError(f"the key is over {MAX_TEXT_LENGTH:,} characters long")
         verdict = msgspec.structs.replace(verdict, entity=_decoder.key(record))
     if verdict.entity is None and not (verdict.alert_id or verdict.period):
         raise ValueError("a verdict needs an `alert_id`, an `entity` or a `period`")

@@ -8,6 +8,7 @@ import pytest
 from ringfence.cli.replaying import at_speed
 from ringfence.files.recording import read_recording
 from ringfence_schemas import encode_event
+from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.records import Record, Records
 from tests.harness import events, until
 
@@ -71,7 +72,7 @@ def test_the_live_tail_shows_new_alerts_with_users_text_made_harmless(one_stream
 def test_the_original_pace_puts_partitions_back_in_time_order():
     runs = [[(0, 1000), (0, 5000)], [(1, 2000), (1, 3000)]]
     chunks = [Records.of("t", (Record(p, 0, ts, None, b"", None) for p, ts in r)) for r in runs]
-    assert [(due, r.partition) for due, r in at_speed(chunks, 2)] == [
+    assert [(due, r.partition) for due, r in at_speed(chunks, 2, Decoder())] == [
         (0, 0),
         (0.5, 1),
         (1, 1),

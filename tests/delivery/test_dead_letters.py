@@ -36,13 +36,15 @@ def resend(stream, *arguments):
 @pytest.mark.usefixtures("real_kafka")
 def test_odd_and_huge_records_become_letters_that_keep_their_position(stream, detector, players):
     detector.save(stream.settings.store)
+    row = str([1] * players.shape[1]).encode()
     odd = {
         None: b"empty",
-        b'{"id": "\xff", "features": [1]}': b"undecodable",
-        b'{"features": [true]}': b"not_numbers",
-        b'{"features": ["1"]}': b"not_numbers",
-        b'{"ts": 1e300, "features": [1]}': b"bad_field",
-        b"\x81\xa8features\xdd\xff\xff\xff\xff": b"over_limit",
+        b'{"id": "\xff", "features": %b}' % row: b"undecodable",
+        b'{"features": [[1]]}': b"not_numbers",
+        b'{"features": ["one"]}': b"not_numbers",
+        b'{"ts": 1e300, "features": %b}' % row: b"bad_field",
+        b'{"features": [%b1]}' % (b"1," * 20_000): b"over_limit",
+        b"\x81\xa8features\xdd\xff\xff\xff\xff": b"undecodable",
         b"x" * (2**20 - 200): b"undecodable",
     }
     stream.publish([*odd, *events(players[:1])], [b"\xff"] * (len(odd) + 1))

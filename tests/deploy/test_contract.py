@@ -10,6 +10,7 @@ from jsonschema import Draft7Validator
 from ringfence_schemas import encode_block
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import BadRecordError
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import REPLAY_HEADER
 from ringfence_schemas.wire import decode_verdict
 from scripts import generate_schemas as contract
@@ -72,23 +73,23 @@ def test_real_output_and_verdicts_validate(
     ("name", "message", "valid"),
     [
         ("event", {"features": [1, 2.5, None], "id": 7, "ts": 1.5, "other": 1}, True),
-        ("event", {"features": {"a": 1}, "entity": "p"}, True),
+        ("event", {"features": {"a": 1, "b": True, "c": "tcp"}, "ts": "2027-01-31"}, True),
         ("event", {"features": "AAAAAA=="}, False),
-        ("event", {"features": [1], "ts": -1}, False),
+        ("event", {"features": [1, 2, 3], "ts": -1}, False),
         ("event", {"id": "e"}, False),
         ("verdict", {"label": "anomalous", "entity": 7}, True),
         ("verdict", {"label": "incident", "period": [1, 2]}, True),
-        ("verdict", {"label": "incident", "period": [1, "2"]}, False),
+        ("verdict", {"label": "incident", "period": [1, "soon"]}, False),
         ("verdict", {"label": "incident", "entity": 7}, False),
         ("verdict", {"label": "anomalous", "period": [1, 2]}, False),
         ("verdict", {"label": "bot", "entity": 7}, False),
     ],
 )
 def test_the_schemas_and_the_readers_agree_on_input(name, message, valid):
-    record = records_of(json.dumps(message).encode())[0]
+    records, layout = records_of(json.dumps(message).encode()), Layout.named("abz")
     try:
         accepted = bool(
-            Decoder().envelope(record.value) if name == "event" else decode_verdict(record)
+            Decoder().decode(records, layout) if name == "event" else decode_verdict(records[0])
         )
     except (BadRecordError, ValueError):
         accepted = False
