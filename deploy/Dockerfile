@@ -9,7 +9,8 @@ WORKDIR /src
 # The dependencies first, so that a change to the source does not fetch torch again.
 COPY pyproject.toml constraints.txt ./
 RUN uv pip install --torch-backend "$TORCH_BACKEND" --constraints constraints.txt \
-    --requirements pyproject.toml --extra console --extra fast --extra postgres --extra registry --extra s3
+    --requirements pyproject.toml --extra console --extra fast --extra postgres \
+    --extra registry --extra s3
 COPY . .
 RUN uv pip install --no-deps .
 
@@ -18,6 +19,8 @@ RUN useradd --uid 10001 ringfence && install --directory --owner ringfence /mode
 COPY --from=build /opt/ringfence /opt/ringfence
 USER 10001
 ENV PATH=/opt/ringfence/bin:$PATH RINGFENCE_STORE=/models RINGFENCE_METRICS_HOST=0.0.0.0
+# GKE mounts the NVIDIA driver here, and does not tell the linker.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 EXPOSE 8464 9464
 ENTRYPOINT ["ringfence"]
 CMD ["worker"]

@@ -1,14 +1,24 @@
 """Tests that devices agree. Most need a GPU and are skipped without one: run `make gpu`."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import ringfence
 from ringfence.demo import digits, game
+from ringfence.rows import survey
+from ringfence_core.clock import DAY_MS
 from ringfence_core.detector.calibration import Calibration
+from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.inference import CPU, run_in_slices
+from ringfence_core.sample import Sample
 from ringfence_trainer import PRESETS
+from ringfence_trainer.fitting import Options
+from ringfence_trainer.pipeline import train
+from ringfence_trainer.verdicts import Verdicts
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -66,3 +76,21 @@ def test_every_preset_trains_on_a_gpu_and_serves_on_a_cpu(preset):
     detector = ringfence.fit(ones[:1000], shape=digits.SHAPE, preset=preset, device="cuda")
     detector.save("models")
     assert_same_alerts(detector.score(ones), ringfence.load("models", device="cpu").score(ones))
+
+
+@needs_gpu
+def test_days_a_review_categories_and_segments_train_on_a_gpu(rng, bots):
+    frame = pd.DataFrame(game.players(4000, rng), columns=game.FEATURES)
+    frame = frame.assign(server=rng.choice(["a", "b"], 4000), system=rng.choice(["c", "d"], 4000))
+    layout, events = survey(frame, segment_by="server")
+    week = Sample.of_rows(events.features, segments=events.segment_hashes)
+    week = replace(week, ts=DAY_MS * (20_000 + np.arange(4000) % 7))
+    week.features[week.ts == week.ts.max(), : layout.numbers] *= 2
+    bad = np.hstack([bots, week.features[: len(bots), layout.numbers :]])
+    verdicts = Verdicts(anomalous=bad, normal=week.features[:20])
+    model = train(week, layout, Options(device=choose_device("cuda")), verdicts).model
+    assert model.segments and model.categories and model.blueprint.day_offset
+    ringfence.Detector(model).save("models")
+    on_gpu, on_cpu = (ringfence.load("models", device=name) for name in ("cuda", "cpu"))
+    assert_same_alerts(on_gpu.score(frame), on_cpu.score(frame))
+    assert on_gpu.model.explain(bad)[0][0].feature == on_cpu.model.explain(bad)[0][0].feature

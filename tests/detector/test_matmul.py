@@ -1,6 +1,7 @@
 """oneDNN and torch's default library give the same products, with or without AVX-512."""
 
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 import ringfence
 from ringfence.demo import game
 from ringfence_core.detector import matmul as matmul_module
+from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.matmul import (
     MIN_ONEDNN_ROWS,
     TALL_ROW_MULTIPLE,
@@ -93,8 +95,24 @@ def test_a_detector_gives_the_same_scores_from_both_libraries(detector, bots, rn
     assert_same_scores_from_both_libraries(detector, rows)
 
 
-def test_projected_rows_get_the_same_scores_from_both_libraries(rng):
-    rows = rng.normal(size=(3000, 8)) @ rng.normal(size=(8, 300)) + rng.random((3000, 300))
+@pytest.mark.parametrize("noise", [1, 0.05])
+def test_projected_rows_get_the_same_scores_from_both_libraries(rng, noise):
+    rows = rng.normal(size=(3000, 8)) @ rng.normal(size=(8, 784)) + noise * rng.random((3000, 784))
     detector = ringfence.fit(rows[:2000], device="cpu")
     assert detector.model.blueprint.projection
     assert_same_scores_from_both_libraries(detector, rows[2000:])
+
+
+def test_a_callers_reduced_precision_is_set_aside_and_then_restored(request):
+    switches = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    for switch in switches:
+        request.addfinalizer(partial(setattr, switch, "fp32_precision", switch.fp32_precision))
+        switch.fp32_precision = "tf32"
+    seen = []
+
+    def network(rows):
+        seen.extend(switch.fp32_precision for switch in switches)
+        return rows
+
+    run_in_slices(network, np.ones((1, 2), np.float32), CPU)
+    assert seen + [switch.fp32_precision for switch in switches] == ["ieee"] * 2 + ["tf32"] * 2

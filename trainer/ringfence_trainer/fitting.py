@@ -19,6 +19,7 @@ from ringfence_core.detector.inference import CPU, run_in_slices
 from ringfence_core.detector.missingness import Missingness
 from ringfence_core.detector.model import Model, prepared
 from ringfence_core.detector.networks import Networks
+from ringfence_core.detector.precision import full_precision
 from ringfence_core.detector.profile import Profile
 from ringfence_core.detector.relations import Relations
 from ringfence_core.detector.segments import Segments
@@ -92,7 +93,7 @@ def fit_model(
         sample, features=prepared(sample.features, sample.segments, layout, segments, categories)
     )
     loop = TrainingLoop(options.progress)
-    with seeded(options.seed, options.device):
+    with seeded(options.seed, options.device), full_precision:
         blueprint, networks = _train_networks(rows, layout, options, verdicts, loop)
         blueprint = _add_day_offset(blueprint, networks, inputs, is_training, loop)
     favoured_above = options.alert_rate if verdicts.are_a_review else None

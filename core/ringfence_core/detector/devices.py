@@ -12,8 +12,6 @@ def choose_device(name: DeviceName) -> torch.device:
     if not torch.get_device_module(name).is_available():
         raise RingfenceError(f"the device is set to {name}, but torch finds none: use auto or cpu")
     if name == "cuda":
-        # TF32 rounds convolutions to a 10-bit mantissa, so alerts would differ from a CPU's.
-        torch.backends.cudnn.allow_tf32 = False
         return torch.device(name, torch.cuda.current_device())
     return torch.device(name)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ringfence_core.detector.matmul import ROW_MULTIPLE, row_multiple
+from ringfence_core.detector.precision import full_precision
 from ringfence_core.detector.staging import STAGED_VALUES, staging_for
 from ringfence_schemas.batch import Matrix
 
@@ -30,9 +31,11 @@ def run_on_device(network: Network, rows: Matrix, device: torch.device) -> Tenso
     max_rows, max_values = CPU_SLICE_LIMITS if device == CPU else GPU_SLICE_LIMITS
     limit = max(min(max_rows, max_values // rows.shape[1]), ROW_MULTIPLE)
     step = limit - limit % row_multiple(limit)
-    if len(rows) <= step:
-        return _run(network, rows, device)
-    return torch.cat([_run(network, rows[n : n + step], device) for n in range(0, len(rows), step)])
+    with full_precision:
+        if len(rows) <= step:
+            return _run(network, rows, device)
+        starts = range(0, len(rows), step)
+        return torch.cat([_run(network, rows[n : n + step], device) for n in starts])
 
 
 def _run(network: Network, rows: Matrix, device: torch.device) -> Tensor:

@@ -5,11 +5,14 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ringfence_core.detector.matmul import consistent_matmul
+from ringfence_core.detector.matmul import consistent_matmul, matmul
 
 # The axes count as explaining at most this fraction of a row's squared length. A value nearer 1
 # shows smaller distances from the axes, but lets rounding errors dominate them.
 MAX_EXPLAINED = 0.999
+# A distance is the difference of two squared lengths, unless that is under this share of them. Then
+# rounding would dominate it, so it is measured directly, which costs a second product.
+MIN_DIFFERENCE = 0.03
 # More rounds bring imputed values closer to the axes. Each round costs two matrix products.
 IMPUTATION_ROUNDS = 4
 
@@ -81,7 +84,17 @@ class Projection(nn.Module):
 
     def _unscaled(self, x: Tensor) -> Tensor:
         coordinates = consistent_matmul(x, self.axes)
-        squared_distance = squared_length(x).sub_(squared_length(coordinates), alpha=MAX_EXPLAINED)
+        length, explained = squared_length(x), squared_length(coordinates)
+        squared_distance = length.sub(explained, alpha=MAX_EXPLAINED)
+        # Selecting rows would make a GPU synchronise, so it measures all of them directly.
+        near = (
+            slice(None)
+            if x.is_cuda
+            else (squared_distance < MIN_DIFFERENCE * length).nonzero()[:, 0]
+        )
+        if len(rows := x[near]):
+            residual = squared_length(rows - matmul(coordinates[near], self.axes.T))
+            squared_distance[near] = residual.add_(explained[near], alpha=1 - MAX_EXPLAINED)
         coordinates[:, -1] = squared_distance.relu_().sqrt_()
         return coordinates
 
