@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ringfence_schemas.messages import Alert
 
 
@@ -21,11 +23,15 @@ class Case:
 class Cases:
     """Keeps replayed alerts in separate cases, so that a replay never adds to a live case."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_features: bool = False) -> None:
+        """A wide alert's features take a hundred times the memory of the rest."""
+        self._keeps_features = keeps_features
         self._cases: dict[tuple[str, bool], Case] = {}
 
     def add(self, alerts: Iterable[Alert]) -> None:
         for alert in alerts:
+            if not self._keeps_features:
+                alert = replace(alert, features=[])
             empty = Case(alert, 0, 0, alert.ts, alert.ts)
             case = self._cases.setdefault((str(alert.entity), alert.replay), empty)
             case.flagged += 1 + alert.repeats

@@ -11,7 +11,7 @@ from ringfence_cases.database import actions, outbox, tallies
 from ringfence_cases.database.actions import Action
 from ringfence_cases.database.credentials import Credential
 from ringfence_cases.database.tallies import Tally
-from ringfence_cases.desk import dossiers
+from ringfence_cases.desk import NotFoundError, dossiers
 from ringfence_cases.desk.deliveries import Deliveries, deliveries, discard
 from ringfence_cases.desk.dossiers import Account, FarmDossier, Found
 from ringfence_cases.desk.models import Fleet
@@ -23,6 +23,7 @@ from ringfence_console.openapi import returns
 from ringfence_console.parameters import MAX_ID, Decision, Entity, Filtered, Offset, RowId
 from ringfence_core.appeal import Appeal
 from ringfence_core.settings import Role
+from ringfence_core.shadow import ShadowComparison, compare_shadow
 from ringfence_schemas.limits import MAX_TEXT_LENGTH
 from ringfence_schemas.messages import Verdict
 
@@ -167,6 +168,26 @@ def weeks(console: ThisConsole, count: Annotated[int, Query(ge=1, le=104)] = 12)
 def models(console: ThisConsole) -> Response:
     """The versions with the gate's findings, the last refit, and drift."""
     return _json(console.models.fleet())
+
+
+@router.get("/models/shadow", responses=returns(ShadowComparison))
+def shadow(console: ThisConsole) -> Response:
+    """Compare the shadow model with the live one."""
+    if not (comparison := compare_shadow(console.settings)):
+        raise NotFoundError("no version is in the shadow")
+    return _json(comparison)
+
+
+@router.post("/models/{version}/shadow", responses=returns(Action))
+def start_trial(console: ThisConsole, user: Admin, version: str) -> Response:
+    """Have the workers score with a version too, and publish none of its results."""
+    return _json(console.models.start_trial(version, user.name))
+
+
+@router.delete("/models/shadow", responses=returns(Action))
+def end_trial(console: ThisConsole, user: Admin) -> Response:
+    """Take the shadow model away."""
+    return _json(console.models.end_trial(user.name))
 
 
 @router.post("/models/{version}/promote", responses=returns(Action))

@@ -1,6 +1,6 @@
 """Decodes records, scores them, and builds results and alerts. Nothing here uses a broker."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Self
 
@@ -9,18 +9,17 @@ import numpy as np
 from ringfence_core.detector.model import Model, Scores
 from ringfence_core.population import FeatureOutages
 from ringfence_core.sample import segment_hashes
-from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask, mostly_missing
+from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask
 from ringfence_schemas.decoding import Decoder
-from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
 from ringfence_schemas.records import Records
-from ringfence_schemas.rows import as_features, rearranged
+from ringfence_schemas.rows import as_features
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """Records and their events. Any model whose features are all in `layout` can score them."""
+    """Records and their events. Any model with this layout can score them."""
 
     records: Records
     layout: Layout
@@ -36,21 +35,9 @@ class Decoded:
 
     def score(self, model: Model, excused: Mask | None = None) -> "Scored":
         """`excused` marks the model's features that an event may lack without being unusual."""
-        decoded = self if model.layout == self.layout else self._in_layout(model.layout)
         excused = np.zeros(model.layout.width, bool) if excused is None else excused
-        scores = model.score(
-            decoded.batch.features, excused, segment_hashes(decoded.batch.segments)
-        )
-        return Scored(**vars(decoded), model=model, scores=scores, excused=excused)
-
-    def _in_layout(self, layout: Layout) -> "Decoded":
-        features = rearranged(self.batch.features, self.layout, layout)
-        if features is None or not set(layout.features) <= set(self.layout.features):
-            raise RingfenceError("the events were decoded without some of this model's features")
-        batch = replace(self.batch, features=features).readable(layout)
-        return Decoded(
-            self.records, layout, batch, self.replayed[~mostly_missing(features, layout)]
-        )
+        scores = model.score(self.batch.features, excused, segment_hashes(self.batch.segments))
+        return Scored(self.records, self.layout, self.batch, self.replayed, model, scores, excused)
 
 
 @dataclass(frozen=True)
@@ -142,7 +129,15 @@ class StreamScorer:
         self._outages = FeatureOutages(model)
 
     def score(self, records: Records) -> Scored:
-        decoded = Decoded.of(records, self.model.layout, self._decoder)
+        return self._score(Decoded.of(records, self.model.layout, self._decoder))
+
+    def score_again(self, other: Scored) -> Scored:
+        """Score what another model has scored. It is decoded again only if it has to be."""
+        if other.layout != self.model.layout:
+            return self.score(other.records)
+        return self._score(other)
+
+    def _score(self, decoded: Decoded) -> Scored:
         return decoded.score(self.model, self._outages.observe(decoded.batch, decoded.replayed))
 
 

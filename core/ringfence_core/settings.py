@@ -156,6 +156,8 @@ class Settings(BaseSettings):
     """The topic where workers keep the state of cooldowns, if they are on."""
     cases_topic: Topic = "cases"
     """The topic of new cases, and of each change of a case."""
+    shadow_topic: Topic = "shadow-reports"
+    """The topic where workers report on a shadow model, while there is one."""
 
     store: str = "models"
     """The model store: a folder or a URL."""
@@ -269,8 +271,10 @@ class Settings(BaseSettings):
 
     @property
     def topics(self) -> list[str]:
-        """The topics that a worker uses."""
-        return [topic for name, topic in self._topics if name != "cases_topic"]
+        """The topics that a worker always uses."""
+        return [
+            topic for name, topic in self._topics if name not in ("cases_topic", "shadow_topic")
+        ]
 
     @property
     def roles(self) -> Roles:

@@ -1,6 +1,6 @@
 """Events that can be read more than once: a stretch of a topic, or a file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -32,6 +32,10 @@ class EventSource(Protocol):
 
     def batches(self, layout: Layout) -> Iterator[Batch]: ...
 
+    def rounds(self, layout: Layout) -> Iterator[Iterator[Batch]]:
+        """Fair samples of the events that do not overlap. The reader stops once it has enough."""
+        return iter([self.batches(layout)])
+
     def anomalies(self, layout: Layout) -> Iterator[Batch]:
         """The events that the source itself labels as anomalies."""
         return iter(())
@@ -43,19 +47,32 @@ class RecordSource(EventSource):
     read: Callable[[], Iterator[Records]]
     error_hint: str = ""
     decoder: Decoder = field(default_factory=Decoder)
+    skips_replays: bool = False
 
     def layout(self, current: Layout | None = None) -> Layout | None:
+        return self.layout_of(self.read(), current)
+
+    def batches(self, layout: Layout) -> Iterator[Batch]:
+        return self.decoded(self.read(), layout)
+
+    def layout_of(self, chunks: Iterable[Records], current: Layout | None) -> Layout | None:
         survey = LayoutSurvey(self.decoder)
-        for records in self.read():
+        for records in map(self.wanted, chunks):
             survey.add(records)
         return survey.layout(current)
 
-    def batches(self, layout: Layout) -> Iterator[Batch]:
+    def decoded(self, chunks: Iterable[Records], layout: Layout) -> Iterator[Batch]:
         latest: dict[int, int] = {}
-        for records in self.read():
+        for records in map(self.wanted, chunks):
             batch = self.decoder.decode(records, layout)
             batch.arrivals = arrival_times(records, latest)
             yield batch
+
+    def wanted(self, records: Records) -> Records:
+        if not (self.skips_replays and any(replayed := records.replayed())):
+            return records
+        self.error_hint = ". Replayed events were skipped: --include-replayed takes them"
+        return records.take([index for index, mark in enumerate(replayed) if not mark])
 
 
 def unless_future(timestamps: Integers) -> Integers:

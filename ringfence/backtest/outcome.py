@@ -58,7 +58,7 @@ def run_model(
     on_alerts: Callable[[Sequence[Alert]], object] = len,
 ) -> Outcome:
     entities, learned = list[str](), set[str]()
-    columns, cases, refused = [], Cases(), Counter[str]()
+    columns, cases, refused = [], Cases(keeps_features=bool(model.blueprint.shape)), Counter[str]()
     scorer = StreamScorer(model, Decoder(events.columns.roles, events.columns.registry))
     samples = {False: Reservoir(MAPPED_EVENTS, seed=0), True: Reservoir(MAPPED_ALERTS, seed=0)}
     for records in as_records(events, model.layout):

@@ -101,6 +101,9 @@ def _train(add: AddCommand) -> None:
         "--shape", type=argument_types.shape, help="the rows are images, such as 1,28,28"
     )
     command.add_argument("--seed", type=argument_types.natural, default=0)
+    command.add_argument(
+        "--no-promote", action="store_true", help="only store the new version, to try it first"
+    )
     command.add_argument("--include-replayed", action="store_true", help="train on replays too")
     command.add_argument(
         "--forget", action="store_true", help="leave out the days that the current model remembers"
@@ -110,11 +113,15 @@ def _train(add: AddCommand) -> None:
 
 def _models(add: AddCommand) -> None:
     command = add(
-        "models", "list, show, promote, roll back or prune versions", ["store", "appeal_period"]
+        "models",
+        "list, show, try, promote, roll back or prune versions",
+        ["store", "appeal_period"],
     )
-    actions = ["list", "show", "promote", "rollback", "prune"]
+    actions = ["list", "show", "shadow", "promote", "rollback", "prune"]
     command.add_argument("action", nargs="?", choices=actions, default="list")
-    command.add_argument("version", nargs="?", help="for show, promote and rollback")
+    command.add_argument(
+        "version", nargs="?", help="shadow: one to try, `off`, or none for the comparison"
+    )
     command.add_argument("--dry-run", action="store_true", help="prune: only say what would go")
 
 
@@ -259,7 +266,11 @@ def _appeal(add: AddCommand) -> None:
 def _backtest(add: AddCommand) -> None:
     command = add("backtest", "score a file as a worker would, and write a report", MODEL)
     _add_file_and_model(command)
-    command.add_argument("--against", metavar="VERSION", help="compare with this one, or `current`")
+    command.add_argument(
+        "--against",
+        metavar="VERSION",
+        help="compare with this one, `current`, or another store's current one",
+    )
     file: dict[str, Any] = {"type": Path, "metavar": "FILE"}
     command.add_argument("--report", default="backtest.html", help="default: %(default)s", **file)
     command.add_argument("--alerts", help="also write the alerts, as JSON Lines", **file)

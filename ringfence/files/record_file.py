@@ -29,7 +29,7 @@ class RecordFile(RecordSource):
     def labelled(self, layout: Layout) -> Iterator[tuple[Batch, Mask]]:
         """Each batch, with True for the events whose label field says that they are anomalies."""
         normal, has_normal = self.columns.normal, False
-        for records in self.read():
+        for records in map(self.wanted, self.read()):
             batch = self.decoder.decode(records, layout)
             found = {index: self._label(records.values[index]) for index in set(batch.records)}
             try:

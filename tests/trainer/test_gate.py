@@ -30,7 +30,7 @@ def batch_of(rows, entities=None):
 
 
 def window_of(batches, width):
-    return read_window(batches, Layout(width), 0, VerdictLedger().exclusions())
+    return read_window([batches], Layout(width), 0, VerdictLedger().exclusions())
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Reads a window once: it samples the events, counts them, and keeps the newest for the gate."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,11 +43,11 @@ class Window:
 
 
 def read_window(
-    batches: Iterable[Batch], layout: Layout, seed: int, exclusions: Exclusions
+    rounds: Iterable[Iterable[Batch]], layout: Layout, seed: int, exclusions: Exclusions
 ) -> Window:
     sampler, stats = Sampler(layout, seed), ReadStats()
     newest = Sample.of_rows(np.empty((0, layout.width), np.float32))
-    for batch in batches:
+    for batch in _until(lambda: sampler.is_full, rounds):
         events, rejected = _as_samples(batch, stats.events + stats.rejected.total())
         allowed = exclusions.filter(events)
         sampler.add(allowed)
@@ -58,6 +58,14 @@ def read_window(
         if batch.rejections:
             stats.last_detail = batch.rejections[-1].detail
     return Window(sampler.sample(), newest, stats)
+
+
+def _until(is_enough: Callable[[], bool], rounds: Iterable[Iterable[Batch]]) -> Iterator[Batch]:
+    """Only whole rounds are fair samples."""
+    for batches in rounds:
+        yield from batches
+        if is_enough():
+            return
 
 
 def _as_samples(batch: Batch, first_position: int) -> tuple[Sample, Sample]:

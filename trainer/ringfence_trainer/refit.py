@@ -40,7 +40,10 @@ def refit(
     """Train and promote a new version, and return it. The outcome is recorded in the store."""
     store = ModelStore(location)
     try:
-        version = _run(source, location, options, feedback)
+        history, pointer = store.history(), store.pointer()
+        version = _publish(
+            store, *_train(source, location, pointer, options, feedback), pointer, history
+        )
     except (NotPromotedError, TooLittleDataError) as error:
         _record(store, "refused", error)
         raise NotPromotedError(str(error)) from None
@@ -48,6 +51,18 @@ def refit(
         _record(store, "failed", error)
         raise
     _record(store, "promoted")
+    return version
+
+
+def train_candidate(
+    source: EventSource, location: str, options: Options, feedback: Feedback | None = None
+) -> str:
+    """Like `refit`, but the current model stays, and so does the record of the last refit."""
+    store = ModelStore(location)
+    model, training = _train(source, location, store.pointer(), options, feedback)
+    version = store.add(model, training)
+    failures = {check.name: check.finding for check in training.failures}
+    log.info("model stored, and not promoted", model=version, failed_checks=failures)
     return version
 
 
@@ -59,20 +74,25 @@ def _record(store: ModelStore, outcome: Outcome, cause: object = "") -> None:
         log.error("the refit's outcome was not recorded", cause=str(error))
 
 
-def _run(source: EventSource, location: str, options: Options, feedback: Feedback | None) -> str:
+def _train(
+    source: EventSource,
+    location: str,
+    pointer: Pointer | None,
+    options: Options,
+    feedback: Feedback | None,
+) -> tuple[Model, Training]:
     store, verdicts = ModelStore(location), VerdictStore(location)
-    history, pointer = store.history(), store.pointer()
     current = _load(store, pointer) if pointer else None
-    ledger = VerdictLedger(verdicts.read())
+    ledger = VerdictLedger(verdicts.one_by_one())
     if feedback:
         feedback.collect(ledger)
     ledger.drop(verdicts.erased())
 
     # If no record can be read, any layout will do for counting why they were rejected.
     layout = source.training_layout(current.layout if current else None) or Layout(1)
-    batches = ledger.attach_examples_from_events(source.batches(layout), layout)
+    rounds = (ledger.attach_examples_from_events(each, layout) for each in source.rounds(layout))
     exclusions = ledger.exclusions(verdicts.erasures())
-    window = read_window(batches, layout, options.seed, exclusions)
+    window = read_window(rounds, layout, options.seed, exclusions)
     verdicts.add(ledger.changes())
     labelled = list(source.anomalies(layout))
     examples = (Sample.of_rows(b.features, segments=segment_hashes(b.segments)) for b in labelled)
@@ -109,7 +129,7 @@ def _run(source: EventSource, location: str, options: Options, feedback: Feedbac
     training = Training(
         source.name, options.seed, options.device.type, period, counts | trained.counts, checks
     )
-    return _publish(store, trained.model, training, pointer, history)
+    return trained.model, training
 
 
 def _muted(ledger: VerdictLedger, cleared_for: timedelta) -> Integers:

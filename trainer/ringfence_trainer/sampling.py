@@ -11,6 +11,8 @@ from ringfence_schemas.layout import Layout
 
 # A larger sample steadies the threshold, and takes more memory and time.
 MAX_ROWS, MAX_VALUES = 150_000, 2**25
+# The sample counts as full at this share of its size. More can take another round of reading.
+FULL_SHARE = 0.8
 # Each entity's events are capped at this quantile of events per entity. A higher quantile follows
 # the real mix of events more closely, but lets a few keen players decide the threshold.
 ENTITY_QUANTILE = 0.85
@@ -21,7 +23,8 @@ MIN_ENTITIES_TO_SPLIT = 10
 class Sampler:
     def __init__(self, layout: Layout, seed: int, max_values: int = MAX_VALUES) -> None:
         self._layout, width = layout, layout.width
-        self._reservoir = Reservoir(min(MAX_ROWS, max_values // width), seed, _within_loose_cap)
+        self._size = min(MAX_ROWS, max_values // width)
+        self._reservoir = Reservoir(self._size, seed, _within_loose_cap)
         self.add(Sample.of_rows(np.empty((0, width), np.float32)))
 
     def add(self, events: Sample) -> None:
@@ -29,6 +32,11 @@ class Sampler:
         rows = events.features
         usable = ~mostly_missing(rows, self._layout) & ~np.isinf(rows).any(axis=1)
         self._reservoir.add(*events[usable].columns)
+
+    @property
+    def is_full(self) -> bool:
+        """Nearly full is enough, since the cap on each entity's events always takes some away."""
+        return len(self.sample()) >= FULL_SHARE * self._size
 
     def sample(self) -> Sample:
         return Sample(*self._reservoir.columns())

@@ -25,6 +25,7 @@ from ringfence_worker.monitoring.retention import RetentionMonitor
 from ringfence_worker.monitoring.watchdog import Watchdog
 from ringfence_worker.outputs import Outputs
 from ringfence_worker.session import IDLE_SECONDS, Session
+from ringfence_worker.shadow import Shadow
 from ringfence_worker.state.clearances import Clearances
 from ringfence_worker.state.cooldowns import Cooldowns
 from ringfence_worker.state.drift import DriftMonitor
@@ -55,6 +56,7 @@ class Worker:
         self._decoder, self._outputs = decoder_for(settings), Outputs(settings)
         self._registry_outage: RegistryError | None = None
         self._serving: tuple[StreamScorer, DriftMonitor] | None = None
+        self._shadow = Shadow(client, settings)
         self._clearances = Clearances(settings)
         self._cooldowns = (
             Cooldowns(client, settings, settings.cooldown) if settings.cooldown else None
@@ -73,7 +75,11 @@ class Worker:
         with (
             closing(self._clearances.feed),
             in_background(
-                self._models.watch, verdicts.run, self._broker.watch, self._watchdog.watch
+                self._models.watch,
+                verdicts.run,
+                self._broker.watch,
+                self._watchdog.watch,
+                self._shadow.watch,
             ),
             serving(self._settings, self.metrics.registry, probes),
         ):
@@ -128,6 +134,7 @@ class Worker:
                     alerts = self._cooldowns.fold(alerts)
             with stage("publish").time():
                 session.publish(self._outputs.alerts(alerts), self._outputs.results(scored))
+            self._shadow.offer(scored)
             stats.add(scored.batch, len(alerts), int((drift.changed | scored.excused).sum()))
         session.commit(records, self._cooldowns.take_changes() if self._cooldowns else None)
         sizer.update(records, stats.events + len(stats.rejections), scorer.model.layout.width)

@@ -59,6 +59,16 @@ class Models:
             raise NotFoundError(f"there is no version {version!r}")
         return self._recorded(Action(author, "rollback"), lambda: roll_back(self._store, version))
 
+    def start_trial(self, version: str, author: str) -> Action:
+        if version not in self._store.versions():
+            raise NotFoundError(f"there is no version {version!r}")
+        return self._recorded(
+            Action(author, "shadow", version), lambda: self._store.start_trial(version)
+        )
+
+    def end_trial(self, author: str) -> Action:
+        return self._recorded(Action(author, "end trial"), self._store.end_trial)
+
     def appeal(self, alert_id: str) -> Appeal:
         with self._database.reading() as connection:
             alert = alerts.alert_by_id(connection, alert_id)

@@ -12,7 +12,9 @@ from ringfence_console.access import Admin, Analyst, identify
 from ringfence_console.context import ThisConsole
 from ringfence_console.parameters import Offset, RowId
 from ringfence_console.rendering import page, redirect
+from ringfence_core.kafka import KafkaError
 from ringfence_core.settings import Role
+from ringfence_core.shadow import compare_shadow
 
 WEEKS, PAGE_ACTIONS = 12, 50
 
@@ -32,7 +34,22 @@ def overview(request: Request, console: ThisConsole, up_to: Offset = 0) -> Respo
 
 @router.get("/models")
 def models(request: Request, console: ThisConsole) -> Response:
-    return page(request, "models", fleet=console.models.fleet())
+    fleet, shadow, fault = console.models.fleet(), None, None
+    try:
+        shadow = compare_shadow(console.settings)
+    except KafkaError as error:
+        fault = str(error)
+    return page(request, "models", fleet=fleet, shadow=shadow, shadow_fault=fault)
+
+
+@router.post("/models/{version}/shadow")
+def start_trial(console: ThisConsole, user: Admin, version: str) -> Response:
+    return redirect("/models", done=console.models.start_trial(version, user.name).id)
+
+
+@router.post("/models/end-trial")
+def end_trial(console: ThisConsole, user: Admin) -> Response:
+    return redirect("/models", done=console.models.end_trial(user.name).id)
 
 
 @router.post("/models/{version}/promote")

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from ringfence_core.detector import DeviceName
 from ringfence_core.detector.blueprint import Blueprint
@@ -166,7 +166,7 @@ class Model:
             self.score(rows)
             self.explain(rows)
 
-    def tensors(self) -> dict[str, Tensor]:
+    def arrays(self) -> dict[str, NDArray[Any]]:
         """Everything that was learned, in the form that `restore` takes."""
         arrays = {
             f"{part}.{each.name}": getattr(getattr(self, part), each.name)
@@ -176,37 +176,34 @@ class Model:
         }
         for index, curve in enumerate(self.calibration.curves):
             arrays[f"calibration.{index}"] = np.stack([curve.raw, curve.score])
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        return {
-            n: t.cpu().contiguous().clone()
-            for n, t in (tensors | self.networks.state_dict()).items()
-        }
+        arrays |= {name: each.cpu().numpy() for name, each in self.networks.state_dict().items()}
+        return {name: np.array(array, order="C") for name, array in arrays.items()}
 
     @classmethod
     def restore(
         cls,
         blueprint: Blueprint,
-        tensors: Mapping[str, Tensor],
+        arrays: Mapping[str, NDArray[Any]],
         calibration_size: int,
         alert_rate: float,
         version: str,
     ) -> Self:
-        state = dict(tensors)
+        state = dict(arrays)
 
         def take(prefix: str) -> dict[str, Any]:
             names = sorted(name for name in state if name.startswith(prefix))
-            return {name.removeprefix(prefix): state.pop(name).numpy() for name in names}
+            return {name.removeprefix(prefix): state.pop(name) for name in names}
 
         calibration = Calibration(
             [Curve(*knots) for knots in take("calibration.").values()], calibration_size
         )
         profile = Profile(**take("profile."))
         parts: dict[str, Any] = {
-            name: kind(**arrays) if (arrays := take(f"{name}.")) else None
+            name: kind(**own) if (own := take(f"{name}.")) else None
             for name, kind in OPTIONAL_PARTS.items()
         }
         networks = Networks(blueprint)
-        networks.load_state_dict(state)
+        networks.load_state_dict({name: torch.from_numpy(each) for name, each in state.items()})
         parts |= {"alert_rate": alert_rate, "version": version}
         return cls(blueprint, networks.eval(), calibration, profile, **parts)
 

@@ -32,31 +32,33 @@ def _read(
     client: Client, topic: str, since: int, until: int | None, follow: bool
 ) -> Iterator[Records]:
     with closing(client.consumer(topic)) as consumer:
-        bounds = consumer.bounds()
-        starts = _start_offsets(consumer, bounds, since)
+        bounds = offsets_since(consumer, since)
+        starts = {partition: offsets.start for partition, offsets in bounds.items()}
         chunks = (
             follow_from(consumer, starts, until)
             if follow
             else read_to_end(consumer, starts, bounds)
         )
         for records in chunks:
-            yield records.take(
-                [
-                    index
-                    for index, timestamp in enumerate(records.timestamps)
-                    if since <= max(timestamp, 0) and (until is None or timestamp < until)
-                ]
-            )
+            yield within(records, since, until)
 
 
-def _start_offsets(consumer: Consumer, bounds: dict[int, range], since: int) -> dict[int, int]:
+def within(records: Records, since: int, until: int | None = None) -> Records:
+    times = [max(timestamp, 0) for timestamp in records.timestamps]
+    kept = [n for n, time in enumerate(times) if since <= time and (until is None or time < until)]
+    return records if len(kept) == len(records) else records.take(kept)
+
+
+def offsets_since(consumer: Consumer, since: int) -> dict[int, range]:
+    """Each partition's offsets, from the first record with a timestamp of `since` or later."""
+    bounds = consumer.bounds()
     # A partition that has no offset even for time zero has no time index, as on the embedded
     # broker. It is read from its start.
     indexed = consumer.offsets_at(0) if since else {}
     found = consumer.offsets_at(since) if indexed else {}
     return {
-        partition: found.get(partition, offsets.stop) if partition in indexed else offsets.start
-        for partition, offsets in bounds.items()
+        p: range(found.get(p, held.stop), held.stop) if p in indexed else held
+        for p, held in bounds.items()
     }
 
 
@@ -87,11 +89,16 @@ def read_to_end(
     ends = {p: bounds[p].stop for p, start in starts.items() if start < bounds[p].stop}
     last_record = time.monotonic()
     # Compare positions, not record offsets: a partition may end with transaction markers.
-    while any(position < ends.get(p, -1) for p, position in consumer.positions().items()):
-        records = consumer.poll(CHUNK_RECORDS, POLL_SECONDS)
+    while left := sum(
+        max(ends.get(p, -1) - max(at, starts[p]), 0) for p, at in consumer.positions().items()
+    ):
+        records = consumer.poll(
+            min(left, CHUNK_RECORDS) if len(starts) == 1 else CHUNK_RECORDS, POLL_SECONDS
+        )
         if records:
             locations = enumerate(zip(records.partitions, records.offsets, strict=True))
-            yield records.take([i for i, (p, offset) in locations if offset < ends.get(p, 0)])
+            kept = [i for i, (p, offset) in locations if offset < ends.get(p, 0)]
+            yield records if len(kept) == len(records) else records.take(kept)
             last_record = time.monotonic()
         elif time.monotonic() - last_record > STALL_SECONDS:
             raise KafkaError(f"{records.topic} gave no records for {STALL_SECONDS} seconds")

@@ -66,6 +66,13 @@ class Pointer(Document):
     by: Promoter
 
 
+class Trial(Document):
+    """The version that workers score beside the current one."""
+
+    version: str
+    since: datetime
+
+
 class Refit(Document):
     """How the trainer's last run ended."""
 

@@ -23,6 +23,8 @@ def version_states(store: ModelStore) -> dict[str, str]:
     """Whether each version is current, has served, or was not promoted. The oldest is first."""
     served = {entry.version for entry in store.history()}
     states = {each: "served" if each in served else "not promoted" for each in store.versions()}
+    if (trial := store.trial()) and trial.version in states:
+        states[trial.version] = "shadow"
     if (pointer := store.pointer()) and pointer.version in states:
         states[pointer.version] = "current, held" if pointer.by == "rollback" else "current"
     return states
@@ -34,6 +36,7 @@ def prunable(store: ModelStore, appeal_period: timedelta) -> list[str]:
     history = store.history()
     kept = {store.current(), _previous(store), *(entry.version for entry in history[-1:])}
     kept |= {old.version for old, new in pairwise(history) if new.since > now - appeal_period}
+    kept |= {trial.version} if (trial := store.trial()) else set()
     served = {entry.version for entry in history}
     recent = f"{now - CANDIDATE_LIFE:%Y%m%d-%H%M%S}"
     return [v for v in store.versions() if v not in kept and (v in served or v < recent)]

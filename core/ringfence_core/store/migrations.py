@@ -6,8 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ringfence_core.sample import Sample
 from ringfence_core.store.documents import Manifest
@@ -16,12 +14,12 @@ from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_schemas.messages import Verdict
 
 
-def migrate(manifest: Manifest, tensors: dict[str, Tensor]) -> None:
+def migrate(manifest: Manifest, arrays: dict[str, Any]) -> None:
     if manifest.format == 1:
         # Format 1 has no `calibration_size`, but its curve starts at the p-value size / (size + 1).
-        first_score = tensors["calibration.0"][1, 0].item()
+        first_score = arrays["calibration.0"][1, 0].item()
         manifest.calibration_size = round(1 / math.expm1(first_score * math.log(10)))
-        tensors["profile.clocks"] = torch.zeros(manifest.blueprint.layout.width, dtype=torch.bool)
+        arrays["profile.clocks"] = np.zeros(manifest.blueprint.layout.width, bool)
 
 
 def migrated_reference(manifest: Manifest, arrays: Mapping[str, Any]) -> Sample:

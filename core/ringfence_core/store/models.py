@@ -9,11 +9,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from os import PathLike, fspath
+from typing import TYPE_CHECKING
 
 import safetensors.numpy
-import safetensors.torch
 
-from ringfence_core.detector.model import Model
 from ringfence_core.sample import Sample
 from ringfence_core.store.documents import (
     SOUNDNESS,
@@ -22,6 +21,7 @@ from ringfence_core.store.documents import (
     Promoter,
     Refit,
     Training,
+    Trial,
     append,
     parse,
     read,
@@ -33,7 +33,11 @@ from ringfence_core.store.seen import Seen
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.layout import Layout
 
+if TYPE_CHECKING:
+    from ringfence_core.detector.model import Model
+
 POINTER = "current.json"
+SHADOW = "shadow.json"
 LAST_REFIT = "last-refit.json"
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
@@ -48,9 +52,9 @@ class ModelStore:
         self._verdicts = VerdictStore(location)
         self.name = self._files.name
 
-    def add(self, model: Model, training: Training) -> str:
+    def add(self, model: "Model", training: Training) -> str:
         """Store a model as a new version, without making it current."""
-        contents = {WEIGHTS: safetensors.torch.save(model.tensors())}
+        contents = {WEIGHTS: safetensors.numpy.save(model.arrays())}
         contents[SEEN] = safetensors.numpy.save(vars(model.seen))
         if model.reference is not None:
             contents[REFERENCE] = safetensors.numpy.save(vars(model.reference))
@@ -83,6 +87,9 @@ class ModelStore:
         # The history is written first, so that pruning knows of every version that served.
         append(self._files, "history", pointer)
         self._files.write(POINTER, pointer.encode())
+        with suppress(StoreError):
+            if (trial := read(self._files, SHADOW, Trial)) and trial.version == version:
+                self.end_trial()
 
     def promote_refit(self, version: str, history: list[Pointer]) -> bool:
         """Promote the trainer's version, unless there was a promotion since `history` was read.
@@ -98,6 +105,19 @@ class ModelStore:
         if by_people:
             self.promote(by_people[-1].version, by_people[-1].by)
         return not by_people
+
+    def start_trial(self, version: str) -> None:
+        """Have the workers score with this version too, as a shadow."""
+        self.load(version)
+        if version == self.current():
+            raise StoreError(f"{version} is the current version, so there is nothing to compare")
+        self._files.write(SHADOW, Trial(version, datetime.now(UTC)).encode())
+
+    def end_trial(self) -> None:
+        self._files.remove(SHADOW)
+
+    def trial(self) -> Trial | None:
+        return read(self._files, SHADOW, Trial)
 
     def remove(self, version: str) -> None:
         self._files.remove(f"versions/{version}/{MANIFEST}")
@@ -133,16 +153,19 @@ class ModelStore:
             raise StoreError(f"{path} is damaged: its checksum does not match")
         return manifest
 
-    def load(self, version: str | None = None) -> Model:
+    def load(self, version: str | None = None) -> "Model":
         """A version's model, on the CPU. By default the current one's."""
+        # torch takes seconds to import, and many users of a store need no model.
+        from ringfence_core.detector.model import Model
+
         version = version or self.current()
         if version is None:
             raise StoreError(f"{self.name} holds no model yet: run `ringfence train [--from FILE]`")
         manifest = self.manifest(version)
-        tensors = safetensors.torch.load(self._checked(version, manifest, WEIGHTS))
-        migrate(manifest, tensors)
+        arrays = safetensors.numpy.load(self._checked(version, manifest, WEIGHTS))
+        migrate(manifest, arrays)
         return Model.restore(
-            manifest.blueprint, tensors, manifest.calibration_size, manifest.alert_rate, version
+            manifest.blueprint, arrays, manifest.calibration_size, manifest.alert_rate, version
         )
 
     def reference(self, version: str) -> Sample | None:

@@ -43,10 +43,12 @@ class Feedback:
 
     def verdicts(self) -> list[Verdict]:
         """The verdicts that the topic holds now."""
-        if self.feedback_topic not in self.client.topics():
-            return []
-        chunks = read_topic(self.client, self.feedback_topic)
-        return [verdict for records in chunks for verdict in _decoded(records, decode_verdict)]
+        return list(self.one_by_one())
+
+    def one_by_one(self) -> Iterator[Verdict]:
+        if self.feedback_topic in self.client.topics():
+            for records in read_topic(self.client, self.feedback_topic):
+                yield from _decoded(records, decode_verdict)
 
     def follow(self) -> Generator[list[Verdict], None, None]:
         """All the topic's verdicts and then new ones, with an empty list whenever it is quiet."""
@@ -55,12 +57,12 @@ class Feedback:
 
     def collect(self, ledger: VerdictLedger) -> None:
         """Add the topic's verdicts, with the features of the alerts that they refer to."""
-        ledger.add(self.verdicts())
+        ledger.add(self.one_by_one())
         self.attach_examples(ledger)
 
-    def attach_examples(self, ledger: VerdictLedger) -> None:
-        if self.anomalies_topic in self.client.topics():
-            ledger.attach_examples_from_alerts(self.alerts())
+    def attach_examples(self, ledger: VerdictLedger, since: int = 0) -> None:
+        if ledger.lacking_examples() and self.anomalies_topic in self.client.topics():
+            ledger.attach_examples_from_alerts(self.alerts(since))
 
     def alerts(
         self, since: int = 0, until: int | None = None, *, follow: bool = False

@@ -1,6 +1,6 @@
 """Keeps verdicts beside the models, so that they outlive the topics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from os import PathLike, fspath
 
@@ -30,10 +30,15 @@ class VerdictStore:
 
     def read(self, names: Sequence[str] | None = None) -> list[Verdict]:
         """The verdicts in these files or in all, in the order in which they were added."""
-        paths = (f"{FOLDER}/{name}" for name in (self.names() if names is None else names))
-        files = (read(self._files, path, VerdictFile) for path in paths)
-        verdicts = [verdict for file in files if file for verdict in file.verdicts]
-        return self.erased().spared(verdicts) if verdicts else []
+        return list(self.one_by_one(names))
+
+    def one_by_one(self, names: Sequence[str] | None = None) -> Iterator[Verdict]:
+        """Like `read`, with one file in memory at a time."""
+        names = self.names() if names is None else names
+        erased = self.erased() if names else Erased()
+        for name in names:
+            if file := read(self._files, f"{FOLDER}/{name}", VerdictFile):
+                yield from erased.spared(file.verdicts)
 
     def add(self, verdicts: Sequence[Verdict]) -> None:
         if verdicts and (kept := self.erased().spared(verdicts)):

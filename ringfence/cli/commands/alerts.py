@@ -1,7 +1,7 @@
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from ringfence.alert_groups import Case, Cases
@@ -65,7 +65,8 @@ def run(
         for alert in feedback.alerts(start, until, follow=follow)
         if not entities or str(alert.entity) in entities
     )
-    with suppress(KeyboardInterrupt):
+    # Ctrl-C is how a tail ends. An export that it cuts short must not look complete.
+    with suppress(KeyboardInterrupt) if follow else nullcontext():
         if cases:
             _print_cases(alerts, format)
         elif format == "csv":

@@ -17,7 +17,7 @@ from ringfence_cases.estimates import decisions
 from ringfence_core.detector.model import Model
 from ringfence_core.private_files import open_private
 from ringfence_core.settings import Settings
-from ringfence_core.store.models import ModelStore
+from ringfence_core.store.models import VERSION_NAME, ModelStore
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.names import Roles
@@ -69,12 +69,14 @@ def _models(settings: Settings, version: str | None, against: str | None) -> dic
     """The model under test, then any other to compare it with, each under its role."""
     store, tested = ModelStore(settings.store), load_model(settings, version)
     models, current = {"Candidate": tested}, store.current()
+    tested.seen = store.seen(tested.version)
     if against:
-        other = load_model(settings, None if against == "current" else against)
+        is_version = against == "current" or VERSION_NAME.fullmatch(against)
+        theirs = settings if is_version else settings.model_copy(update={"store": against})
+        other = load_model(theirs, against if is_version and against != "current" else None)
+        other.seen = ModelStore(theirs.store).seen(other.version)
         if other.version != tested.version:
             models["Baseline"] = other
-    for model in models.values():
-        model.seen = store.seen(model.version)
     return {"Current" if m.version == current else role: m for role, m in models.items()}
 
 

@@ -1,4 +1,5 @@
 from collections import deque
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -6,16 +7,14 @@ from msgspec.structs import replace
 
 from ringfence.cli.authors import user_name
 from ringfence.cli.queues import build_queue
-from ringfence.files import Columns, open_file
-from ringfence.files.ban_list import read_ban_list
-from ringfence.files.table import Table
 from ringfence_cases.database.board import Board
 from ringfence_cases.database.connection import Database
+from ringfence_cases.database.evidence import read_profiles
 from ringfence_cases.examples import with_examples
 from ringfence_cases.farm_verdicts import on_members
 from ringfence_core.clock import now_ms
 from ringfence_core.codecs import decoder_for
-from ringfence_core.kafka.window import skip_replays, topic_window
+from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.sources import EventSource
 from ringfence_core.store.models import ModelStore
@@ -23,6 +22,7 @@ from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
+from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Label, Verdict
 from ringfence_schemas.text import printable
 
@@ -42,7 +42,7 @@ def run(
     until: int | None,
     **columns: Any,
 ) -> None:
-    listed = read_ban_list(ban_list, Columns.of(settings, columns)) if ban_list else []
+    listed = _ban_list(ban_list, settings, columns) if ban_list else []
     has_subjects = bool(entities or listed or alerts or farm)
     if left_out and not farm:
         raise RingfenceError("--except leaves members out of a --farm")
@@ -51,6 +51,8 @@ def run(
         base = Verdict(verdict, period=period, ts=now_ms(), author=author or user_name(), note=note)
         given = [base] if period else [replace(base, alert_id=alert) for alert in alerts]
         given += [replace(base, entity=entity) for entity in entities]
+        standing = _standing(verdict, settings, has_broker=not events) if listed else set()
+        repeated, listed = standing.intersection(listed), [e for e in listed if e not in standing]
         given += [replace(base, entity=entity, listed=True) for entity in listed]
     except ValueError as error:
         raise RingfenceError(str(error)) from None
@@ -65,14 +67,50 @@ def run(
         unseen = {str(each.entity) for each in ledger if not (each.examples or each.period)}
         _refuse_strangers(unseen.intersection(entities), settings, board, events)
 
-    if not events:
+    if given and not events:
         Feedback.of(settings).publish(list(ledger), settings.output_format)
     # The trainer also copies verdicts to the store, but the topic may delete them before it runs.
     if events or ModelStore(settings.store).current():
         VerdictStore(settings.store).add(list(ledger))
     print(f"Recorded as {verdict}: {len(list(ledger)):,}")
+    if repeated:
+        print(f"Already {verdict}, and left as they were: {len(repeated):,}")
     if waiting := [printable(each) for each in listed if each in unseen and verdict != "undecided"]:
         print(f"No events were found yet for {len(waiting):,}: {', '.join(waiting[:10])}")
+
+
+def _ban_list(path: Path, settings: Settings, columns: dict[str, Any]) -> list[str]:
+    # The readers of files take a while to import, and one verdict needs none of them.
+    from ringfence.files import Columns
+    from ringfence.files.ban_list import read_ban_list
+
+    return read_ban_list(path, Columns.of(settings, columns))
+
+
+def _standing(label: Label, settings: Settings, *, has_broker: bool) -> set[str]:
+    """The entities that a list need not judge again. A clearance is renewed halfway through."""
+    store, ledger = VerdictStore(settings.store), VerdictLedger()
+    given = chain(store.one_by_one(), Feedback.of(settings).one_by_one() if has_broker else ())
+    ledger.add(replace(each, examples=[]) for each in given)
+    ledger.drop(store.erased())
+    halfway = (settings.cleared_since + now_ms()) // 2
+    return {
+        entity
+        for entity, each in ledger.on_entities().items()
+        if each.label == label and not (each.alert_id or each.has_expired(halfway))
+    }
+
+
+def _events_file(
+    path: Path, settings: Settings, columns: dict[str, Any], current: Layout | None
+) -> EventSource:
+    from ringfence.files import Columns, open_file
+    from ringfence.files.table import Table
+
+    source = open_file(path, Columns.of(settings, columns, mark=True))
+    if isinstance(source, Table) and not source.names_entities(current):
+        raise RingfenceError(f"{source.name} has no entity or id column: name one with --entity")
+    return source
 
 
 def _period(since: int, until: int | None, *, has_subjects: bool) -> tuple[int, int] | None:
@@ -118,30 +156,36 @@ def _with_examples(
     columns: dict[str, Any],
 ) -> VerdictLedger:
     """Examples come from the alerts, or else the database, or else the events themselves."""
-    source: EventSource
-    current = ModelStore(settings.store).layout()
+    current, source = ModelStore(settings.store).layout(), None
     if events:
-        source = open_file(events, Columns.of(settings, columns, mark=True))
-        if isinstance(source, Table) and not source.names_entities(current):
-            raise RingfenceError(
-                f"{source.name} has no entity or id column: name one with --entity"
-            )
+        source = _events_file(events, settings, columns, current)
     else:
         feedback = Feedback.of(settings)
-        feedback.attach_examples(ledger)
+        feedback.attach_examples(ledger, _known_until(ledger, database, current))
         if unknown := [each.alert_id for each in ledger.lacking_examples() if each.alert_id]:
             raise RingfenceError(f"{settings.anomalies_topic} has no alert {unknown[0]!r}")
-        decoder = decoder_for(settings)
-        source = topic_window(feedback.client, settings.input_topic, settings.window, decoder)
-        skip_replays(source)
     lacking = ledger.lacking_examples()
     if database and current:
         ledger = VerdictLedger(with_examples(list(ledger), database, current))
         known = Board(database).known([str(each.entity) for each in lacking])
         lacking = [each for each in lacking if str(each.entity) not in known]
-    if lacking and (layout := source.layout(current)):
+    if lacking and not source:
+        decoder = decoder_for(settings)
+        source = topic_window(feedback.client, settings.input_topic, settings.window, decoder)
+        source.skips_replays = True
+    if lacking and source and (layout := source.layout(current)):
         deque(ledger.attach_examples_from_events(source.batches(layout), layout), maxlen=0)
     return ledger
+
+
+def _known_until(ledger: VerdictLedger, database: Database | None, current: Layout | None) -> int:
+    """The database holds each of these entities' most unusual events up to this time."""
+    entities = {str(each.entity) for each in ledger}
+    if not (database and current and entities) or any(each.alert_id for each in ledger):
+        return 0
+    with database.reading() as connection:
+        last_times = read_profiles(connection, current, entities).last_times
+    return int(last_times.min()) if len(last_times) == len(entities) else 0
 
 
 def _refuse_strangers(

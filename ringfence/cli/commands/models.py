@@ -2,10 +2,11 @@ import msgspec
 
 from ringfence.display import print_table
 from ringfence_core.settings import Settings
+from ringfence_core.shadow import compare_shadow
 from ringfence_core.store.files import StoreError
 from ringfence_core.store.lifecycle import prunable, roll_back, version_states
 from ringfence_core.store.models import ModelStore
-from ringfence_schemas.text import printable
+from ringfence_schemas.text import format_time, printable
 
 
 def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> None:
@@ -19,6 +20,15 @@ def run(settings: Settings, action: str, version: str | None, dry_run: bool) -> 
             _list(store)
         case "show":
             _show(store, version or store.current() or store.versions()[-1])
+        case "shadow" if version == "off":
+            store.end_trial()
+            print("No version is in the shadow.")
+        case "shadow" if version:
+            store.start_trial(version)
+            print(f"Workers now score with {version} too, and publish none of its results.")
+            print("`ringfence models shadow` compares it with the live model.")
+        case "shadow":
+            _compare(settings)
         case "promote":
             if not version:
                 raise StoreError("name the version to promote: `ringfence models` lists them")
@@ -48,6 +58,34 @@ def _list(store: ModelStore) -> None:
         gate = f"failed: {failures}" if failures else "passed" if manifest.training.gate else ""
         rows.append([version, state, manifest.blueprint.preset, manifest.training.source, gate])
     print_table(["VERSION", "STATE", "PRESET", "SOURCE", "GATE"], rows)
+
+
+def _compare(settings: Settings) -> None:
+    if not (found := compare_shadow(settings)):
+        raise StoreError(
+            "no version is in the shadow: start with `ringfence models shadow VERSION`"
+        )
+    sides = found.live, found.shadow
+    print(f"{found.shadow.versions[0]} has been in the shadow since {format_time(found.since)}.\n")
+    if not found.live.events:
+        print("No worker has reported on it yet.")
+        return
+    print_table(
+        ["", "LIVE", "SHADOW"],
+        [
+            ["Events scored", *(f"{side.events:,}" for side in sides)],
+            ["Alert rate", *(f"{side.alert_rate or 0:.3%}" for side in sides)],
+            ["Entities flagged", *(f"{side.entities:,}" for side in sides)],
+            ["Flagged by it alone", *(f"{side.only_here:,}" for side in sides)],
+            [f"Flagged, of {found.banned:,} banned since", *(f"{s.banned:,}" for s in sides)],
+            [f"Flagged, of {found.cleared:,} cleared since", *(f"{s.cleared:,}" for s in sides)],
+        ],
+    )
+    for name, side in zip(("live", "shadow"), sides, strict=True):
+        if side.examples:
+            print(f"\nOnly the {name} model flags: {printable(', '.join(side.examples))}")
+    if not found.is_complete:
+        print("\nSo many entities were flagged that not all of them were counted.")
 
 
 def _show(store: ModelStore, version: str) -> None:

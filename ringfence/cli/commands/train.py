@@ -11,13 +11,13 @@ from ringfence.files.table import Table
 from ringfence_core.codecs import decoder_for
 from ringfence_core.detector.devices import choose_device, limit_threads
 from ringfence_core.kafka import connect
-from ringfence_core.kafka.window import skip_replays, topic_window
+from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
 from ringfence_core.sources import EventSource, RecordSource
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_trainer.fitting import Options
-from ringfence_trainer.refit import refit
+from ringfence_trainer.refit import refit, train_candidate
 from ringfence_trainer.schedule import run_nightly
 
 log = structlog.get_logger()
@@ -31,6 +31,7 @@ def run(
     seed: int,
     include_replayed: bool,
     forget: bool,
+    no_promote: bool,
     **columns: Any,
 ) -> None:
     limit_threads(settings.threads)
@@ -53,13 +54,14 @@ def run(
         else:
             client, decoder = connect(settings.connection), decoder_for(settings, described.roles)
             source = topic_window(client, settings.input_topic, settings.window, decoder)
-        if isinstance(source, RecordSource) and not include_replayed:
-            skip_replays(source)
+        if isinstance(source, RecordSource):
+            source.skips_replays = not include_replayed
         if file and (columns["label"] or columns["normal"]):
             source = LabelledSource(events)
         elif isinstance(source, Table) and source.has_labels(store.layout()):
             log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
-        print(refit(source, settings.store, options, feedback), flush=True)
+        train = train_candidate if no_promote else refit
+        print(train(source, settings.store, options, feedback), flush=True)
         # On a schedule, `--forget` applies only to the first refit.
         options = replace(options, forget=False)
 

@@ -1,0 +1,47 @@
+"""Samples a stretch of a topic by reading short runs of it, so that its length costs nothing."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+# More stripes follow the hours and the partitions more closely. Each costs a request to the broker.
+STRIPES = 200
+# This share of a sample comes from the partitions' ends, where the gate looks for current traffic.
+NEWEST_SHARE = 0.02
+
+Stripe = tuple[int, range]
+"""A partition, and some of its offsets."""
+
+
+def rounds_of_stripes(window: Mapping[int, range], size: int) -> Iterator[list[Stripe]]:
+    """Each round is an even sample of about `size` offsets, in order. No two rounds overlap.
+
+    The partitions are laid end to end and cut into equal parts. A round takes one stripe of each
+    part, at a random place. A window that is not much larger than `size` is one whole round.
+    """
+    total = sum(map(len, window.values()))
+    if total <= 2 * size:
+        yield [(partition, offsets) for partition, offsets in window.items() if offsets]
+        return
+    newest = 1 + int(NEWEST_SHARE * size / len(window))
+    ends = [(partition, offsets[-newest:]) for partition, offsets in window.items() if offsets]
+    window = {partition: offsets[:-newest] for partition, offsets in window.items()}
+    total, parts = sum(map(len, window.values())), min(STRIPES, size)
+    places = max(total // size, 1)
+    firsts = np.random.default_rng(total).integers(places, size=parts).tolist()
+    for number in range(places):
+        cells = [part * places + (first + number) % places for part, first in enumerate(firsts)]
+        spans = [
+            range(*(n * total // (parts * places) for n in (cell, cell + 1))) for cell in cells
+        ]
+        stripes = [*_in_partitions(spans, window), *(ends if number == 0 else ())]
+        yield sorted(stripes, key=lambda stripe: (stripe[0], stripe[1].start))
+
+
+def _in_partitions(spans: list[range], window: Mapping[int, range]) -> Iterator[Stripe]:
+    before = 0
+    for partition, offsets in window.items():
+        for span in spans:
+            if own := offsets[max(span.start - before, 0) : max(span.stop - before, 0)]:
+                yield partition, own
+        before += len(offsets)

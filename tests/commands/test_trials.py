@@ -1,0 +1,47 @@
+"""Trying a model without serving it, and commands that must stay light."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import ringfence
+from ringfence_core.store.models import ModelStore
+from ringfence_core.verdicts.store import VerdictStore
+from tests.harness import events, run
+
+
+def test_a_trial_is_stored_but_not_served_and_can_be_compared_across_stores(detector, players):
+    live = detector.save("models")
+    np.save("day.npy", players)
+    trial = run("train", "--from", "day.npy", "--no-promote")
+    store = ModelStore("models")
+    assert (trial.code, store.current(), store.last_refit()) == (0, live, None)
+    ringfence.load("models", trial.out.strip()).save("elsewhere")
+    compared = run("backtest", "day.npy", "--against", "elsewhere")
+    assert f"Baseline model {ModelStore('elsewhere').current()}" in compared.out
+
+
+def test_a_ban_list_that_is_given_again_stores_only_what_has_changed(one_stream, detector, bots):
+    stream, store = one_stream, VerdictStore(one_stream.settings.store)
+    detector.save(stream.settings.store)
+    stream.publish(events(bots))
+    Path("bans.txt").write_text("e0\ne1\nstranger\n")
+    for _ in range(2):
+        outcome = stream.run("label", "anomalous", "--from", "bans.txt")
+        assert len(store.read()) == len(stream.read(stream.settings.feedback_topic)) == 3
+    assert "Already anomalous, and left as they were: 3" in outcome.out
+    assert stream.run("label", "normal", "e1").code == 0
+    assert stream.run("label", "anomalous", "--from", "bans.txt").code == 0
+    assert [(each.entity, each.label) for each in store.read()[3:]] == [
+        ("e1", "normal"),
+        ("e1", "anomalous"),
+    ]
+
+
+def test_commands_that_need_no_model_do_not_import_torch():
+    commands = "alerts", "dead_letters", "label", "models", "record", "replay", "verdicts"
+    imports = "".join(f"import ringfence.cli.commands.{name}; " for name in commands)
+    code = f"{imports}import sys; print(*sys.modules)"
+    assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
