@@ -7,7 +7,7 @@ from os import PathLike
 import numpy as np
 from numpy.typing import NDArray
 
-from ringfence.rows import Rows, identifiers, read, survey
+from ringfence.rows import TIMES, Rows, identifiers, read, survey
 from ringfence_core.detector import DEFAULT_ALERT_RATE, DeviceName
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.model import Model, Scores
@@ -172,7 +172,7 @@ def fit(
             raise RingfenceError(
                 "fit takes no labels: give the normal rows, and the bad rows as known_anomalies"
             )
-        bad = read(known_anomalies, layout, features_only=False)
+        bad = read(known_anomalies, layout, skipped=TIMES)
         known, senders = Sample.of_rows(bad.features, segments=bad.segment_hashes), bad.entities
     entities = events.entities if entities is None else entities
     codes = None if entities is None else entity_hashes(identifiers(entities, count))

@@ -30,6 +30,9 @@ row, a dict and a list of dicts are matched to the features by name."""
 
 # A matrix's origins are found from this many rows.
 SAMPLED_ROWS = 1000
+# A role that is not needed is not read, so a fault in its column stops nothing.
+TIMES = "date", "time"
+ROLES = *TIMES, "id", "entity"
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,11 @@ class Events:
 
 
 def survey(
-    rows: Rows, names: Sequence[str] | None = None, segment_by: str | Sequence[str] = ()
+    rows: Rows,
+    names: Sequence[str] | None = None,
+    segment_by: str | Sequence[str] = (),
+    *,
+    with_times: bool = False,
 ) -> tuple[Layout, Events]:
     """Choose the features of rows to learn from, and read the rows. A vector is one column."""
     if isinstance(segment_by, str):
@@ -58,7 +65,7 @@ def survey(
     if grid and (grid.named or not names):
         table = _table(grid, roles)
         layout = table.layout(only=names or ())
-        return layout, _read_table(table, layout, features_only=False)
+        return layout, _read_table(table, layout, () if with_times else TIMES)
     if segment_by:
         raise RingfenceError("segment_by names columns, so the rows must be a frame or dicts")
     matrix = _numbers(rows)
@@ -70,11 +77,11 @@ def survey(
     return layout, Events(from_origins(matrix, layout))
 
 
-def read(rows: Rows, layout: Layout, *, features_only: bool = True) -> Events:
+def read(rows: Rows, layout: Layout, skipped: Sequence[str] = ROLES) -> Events:
     """A vector is one row, unless the model has one feature."""
     is_one = len(layout.field_columns) == 1
     if grid := _grid(rows, as_row=bool(layout.names) and not (is_one and _is_column(rows, layout))):
-        return _read_table(_table(grid, Roles()), layout, features_only)
+        return _read_table(_table(grid, Roles()), layout, skipped)
     matrix = _numbers(rows)
     if not matrix.size:
         return Events(np.empty((0, layout.width), np.float32))
@@ -112,13 +119,15 @@ def _grid(rows: Rows, *, as_row: bool = True) -> Grid | None:
         return frame_grid(rows)
     if isinstance(rows, Mapping) and "features" not in rows and _are_columns(rows):
         return frame_grid({str(name): column for name, column in rows.items()})
-    objects = rows if isinstance(rows, list | tuple) else [rows]
+    objects = rows if isinstance(rows, list | tuple) and not hasattr(rows, "_asdict") else [rows]
+    if objects and hasattr(objects[0], "_asdict"):
+        objects = [each._asdict() for each in objects]
     if not (objects and all(map(_is_labelled, objects[:1]))) or not (
         as_row or isinstance(objects[0], Mapping)
     ):
         return None
     dicts = [dict(each) if _is_labelled(each) else each for each in objects]
-    return object_grid("the rows", lambda: enumerate(dicts), first_row=0)
+    return object_grid("the input", lambda: enumerate(dicts), first_row=0)
 
 
 def _is_labelled(row: object) -> bool:
@@ -145,11 +154,11 @@ def _table(grid: Grid, roles: Roles) -> Table:
     return Table(grid, Columns(roles, mark_row_numbers=True), warnings.warn)
 
 
-def _read_table(table: Table, layout: Layout, features_only: bool) -> Events:
-    batches, roles = list(table.rows(layout, features_only=features_only)), table.plan(layout).roles
+def _read_table(table: Table, layout: Layout, skipped: Sequence[str]) -> Events:
+    batches, roles = list(table.rows(layout, skipped)), table.plan(layout).roles
     texts = {c.name: [t for b in batches for t in b.texts[c.name]] for c in layout.categories}
-    has_times = not features_only and roles.keys() & {"date", "time"}
-    has_entities = not features_only and table.names_entities(layout)
+    has_times = "time" not in skipped and roles.keys() & {"date", "time"}
+    has_entities = "entity" not in skipped and table.names_entities(layout)
     return Events(
         np.concatenate([np.empty((0, layout.width), np.float32), *(b.features for b in batches)]),
         texts,

@@ -72,7 +72,7 @@ def triage(
         >>> 7 in queue.next(20)
         False
     """
-    layout, events = survey(rows, segment_by=segment_by)
+    layout, events = survey(rows, segment_by=segment_by, with_times=times is None)
     count = len(events.features)
     given = events.entities if entities is None else entities
     names = list[Identifier](range(count)) if given is None else identifiers(given, count)

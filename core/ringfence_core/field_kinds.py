@@ -29,7 +29,11 @@ MAX_VALUE_LENGTH, MAX_VALUE_WORDS = 64, 4
 
 ENTITY_WORDS = {"account", "acct", "actor", "player", "user", "member", "customer", "uid", "wallet"}
 ID_WORDS = ENTITY_WORDS | {"number", "no", "nr", "num", "key", "ref", "serial", "seq", "sequence"}
+PREPOSITIONS = {"in", "per", "of", "by", "on", "for", "to", "from"}
 TIME_WORDS = {"time", "ts", "epoch", "unix", "date", "at", "login", "seen", "start", "end", "when"}
+MONTH = re.compile(r"20[0-3]\d(0[1-9]|1[0-2])")
+# Kafka Connect counts a date in days since 1970. These are the years 2011 to 2052.
+EPOCH_DAYS = 15_000, 30_000
 TEXT_CLOCK = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\b\d\d?:\d\d\b")
 ADDRESS = re.compile(r"\d+(\.\d+){3}|\S+@\S+\.\w+|(0x)?[0-9a-f:-]{16,}", re.I)
 
@@ -55,10 +59,25 @@ class Values:
     numbers: Vector
     """Those that are numbers."""
     texts: Sequence[str] = ()
-    """All of them as text, unless most are numbers."""
+    """All of them as text, if `is_text` says that they are."""
     entities: Integers | None = None
     """Who sent each of `texts`."""
     is_nested: bool = False
+
+
+def is_text(numbers: Vector, words: int) -> bool:
+    """`words` counts the cells that are neither numbers nor missing."""
+    # A field with the values 1, 2, 3 and vip is a category, but one typing error makes none.
+    is_mixed = (
+        words >= max(MIN_SHARING, 0.05 * len(numbers)) and len(np.unique(numbers)) < MAX_VALUES
+    )
+    return words > len(numbers) or is_mixed
+
+
+def is_dates(numbers: Vector) -> bool:
+    """Whether the numbers spell dates or months, as 20270131 and 202701 do."""
+    texts = (f"{each:.0f}" if each.is_integer() else "" for each in numbers[:200].tolist())
+    return all(COMPACT_DATE.fullmatch(text) or MONTH.fullmatch(text) for text in texts)
 
 
 def judge(name: str, values: Values) -> Kind:
@@ -146,21 +165,34 @@ def _judge_text(values: Values) -> Kind:
     return Kind.CATEGORY if is_category else Kind.TEXT
 
 
+def is_named_like_id(named: list[str]) -> bool:
+    """`account_number` is, and `gold_in_account` is not."""
+    return bool(ID_WORDS.intersection(named[-1:]) and not PREPOSITIONS.intersection(named))
+
+
 def _judge_numbers(named: list[str], numbers: Vector) -> Kind:
     # Zero often stands for "never" or "nobody".
+    is_often_zero = 5 * (numbers == 0).sum() > len(numbers)
     numbers = numbers[np.isfinite(numbers) & (numbers != 0)]
     if not len(numbers):
         return Kind.NUMBER
     low, high = numbers.min(), numbers.max()
     is_whole = bool((numbers % 1 == 0).all())
-    if is_whole and all(COMPACT_DATE.fullmatch(f"{each:.0f}") for each in numbers[:200]):
+    is_days = {"day", "date"}.intersection(named[-1:]) and EPOCH_DAYS[0] < low <= high < EPOCH_DAYS[
+        1
+    ]
+    if is_dates(numbers) or (is_whole and is_days):
         return Kind.CLOCK
     distinct = len(np.unique(numbers))
     outer, inner = np.diff(np.quantile(numbers, [[0.01, 0.99], [0.25, 0.75]]))[:, 0]
     # The ratio is a half for evenly spread values, and under a third for a bell or a long tail.
     is_even = distinct >= MIN_DISTINCT and 0.4 < inner / (outer or np.inf) < 0.65
-    if is_whole and ID_WORDS.intersection(named[-1:]) and low >= 1000 and distinct > 2:
-        return Kind.ID
+    if is_whole and distinct > 2 and is_named_like_id(named):
+        is_account = named[-1] in ENTITY_WORDS
+        if low >= 1000 or (is_even and (is_account or high >= 1000)):
+            return Kind.ID
+        if is_account and distinct >= MIN_DISTINCT:
+            return Kind.MAYBE_ID
     for unit in (1, 10**3, 10**6, 10**9):
         if unit * EPOCH_SECONDS[0] <= low <= high <= unit * EPOCH_SECONDS[1]:
             if TIME_WORDS.intersection(named) or rises(numbers) or (is_even and is_whole):
@@ -180,23 +212,25 @@ def _judge_numbers(named: list[str], numbers: Vector) -> Kind:
     # Ids that were given out in batches are not even, but they are no bell around a middle either.
     is_far_from_zero = low > high - low and not 0.2 < inner / (outer or np.inf) < 0.4
     is_id_like = (is_even or is_far_from_zero) and np.median(numbers) >= MIN_ID
-    return Kind.MAYBE_ID if is_id_like else Kind.NUMBER
+    return Kind.MAYBE_ID if is_id_like and not is_often_zero else Kind.NUMBER
 
 
 def leaves_zeros_out(fields: Sequence[Values], *, has_nulls: bool) -> bool:
     """Whether a producer omits zeros, as Protobuf's JSON and Go's `omitempty` do.
 
-    It never sends a zero or a null, and some count is absent about as often as a zero would be.
+    It never sends a zero or a null, and some count or flag is absent about as often as a zero
+    would be. All of `fields` must come with the field that is sent most.
     """
-    columns = [each.numbers for each in fields]
+    columns = [each.numbers for each in fields if not each.texts]
     if has_nulls or any((each == 0).any() for each in columns):
         return False
-    # Events with other names altogether say nothing, and a minority's own fields do not count.
     events = max(map(len, columns), default=0)
-    return any(
-        0.01 * events < events - len(each) < min(events / 2, 10 * (each == 1).sum())
-        and len(np.unique(each)) > 2
-        and (each == each.round()).all()
-        for each in columns
-        if len(each) >= MIN_DISTINCT
-    )
+
+    def lacks_zeros(numbers: Vector) -> bool:
+        ones, twos = (numbers == 1).sum(), (numbers == 2).sum()
+        # The ones and the twos suggest how many zeros there would be.
+        likely = ones * max(ones / max(twos, 1), 1)
+        is_count = len(numbers) >= MIN_DISTINCT and (numbers == numbers.round()).all()
+        return bool(is_count and 0.01 * events < events - len(numbers) < 10 * likely)
+
+    return any(map(lacks_zeros, columns))

@@ -11,27 +11,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ringfence_core.field_choice import spelled_like, uses_by_name
-from ringfence_core.votes import Form, forms_of_rows, shared
+from ringfence_core.votes import Ballot, ballots_of_rows, shared
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.decoding.blocks import Block, is_block
-from ringfence_schemas.decoding.message import Message, Path
+from ringfence_schemas.decoding.message import Path
 from ringfence_schemas.decoding.plan import Plan, Role, read_number
 from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import MAX_WIDTH
 from ringfence_schemas.names import Roles, match_names, normalise_name
 from ringfence_schemas.records import Record
-from ringfence_schemas.times import MIN_SECONDS
 from ringfence_schemas.values import as_number, as_text
 
 # Larger groups need fewer calls, and more memory.
 GROUP_RECORDS = 256
 # Of a larger block, only so many rows are looked at.
-MAX_BLOCK_ROWS = 5000
+SEEN_BLOCK_ROWS = 5000
+ROLE_CELLS = {
+    "entity": {Role.ENTITY, Role.HINTED_ENTITY},
+    "time": {Role.TIME, Role.HINTED_TIME, Role.HINTED_DATE},
+}
 
 
 class Sighting(NamedTuple):
-    form: Form
+    form: Ballot
     names: tuple[str, ...]
     """The fields that could be features. An array has none."""
     numbers: Any
@@ -45,11 +48,13 @@ class Sightings:
         self._decoder, self._roles, self._current = decoder, roles, current
         self._spellings: dict[str, str] = {}
         self._candidates = lru_cache(maxsize=64)(self._find_candidates)
-        self._cells: Counter[object] = Counter()
-        self._short_times: Counter[str] = Counter()
+        self._filled: Counter[str] = Counter()
+        self._named_fields: set[str] = set()
         self._records = 0
         self.not_features: dict[str, str] = {}
         """The role of each field that its name, or the user, gave one."""
+        self.guessed: dict[str, str] = {}
+        """The roles that names suggest, which are still to be checked."""
         self.has_nulls = False
 
     def in_groups(self, records: Iterable[Record]) -> Iterator[tuple[list[Any], list[Sighting]]]:
@@ -65,23 +70,24 @@ class Sightings:
             yield entities, events
 
     def roles(self) -> set[str]:
-        """The roles that most records fill, by a field or by their key."""
-        return {r.value for r in (Role.ENTITY, Role.TIME) if 2 * self._cells[r] > self._records}
+        """The roles that most records fill by their key, by a named field or beside `features`."""
+        return {role for role in ("entity", "time") if 2 * self._filled[role] > self._records}
 
     def unseen(self, asked: Roles) -> list[str]:
         """The fields that the user named, and no record has."""
         names = [*asked.places.values(), *asked.segment_by]
-        return [name for name in names if not self._cells[name]]
-
-    def no_times(self) -> list[str]:
-        """Fields with a name such as `time` that hold durations, and would date events in 1970."""
-        return [name for name, count in self._short_times.items() if 2 * count > self._records]
+        features = (
+            name
+            for name in asked.feature
+            if not any(match_names([name], [*self._spellings.values()]))
+        )
+        return [*(name for name in names if name not in self._named_fields), *features]
 
     def _describe(self, record: Record) -> tuple[list[Any], list[Sighting]]:
         message, plan = self._decoder.describe(record.value, self._roles)
         key, form = self._decoder.key(record), message.form
         paths, names = self._candidates(plan)
-        self._note_roles(message, plan, key)
+        self._note_roles(plan, key)
         if is_block(message, None):
             return self._block(Block(message, plan, None), key, record.offset)
         entity, hint = (
@@ -127,25 +133,23 @@ class Sightings:
     def _block(
         self, block: Block, key: str | None, offset: int
     ) -> tuple[list[Any], list[Sighting]]:
-        step = 1 + len(block.matrix) // MAX_BLOCK_ROWS
+        step = 1 + len(block.matrix) // SEEN_BLOCK_ROWS
         matrix, given = block.matrix[::step], block.cells[Role.ENTITY][::step]
         entities = [as_text(each) or key or f"{offset}:{row}" for row, each in enumerate(given)]
         if not block.names:
             is_row = matrix.shape[1] <= MAX_WIDTH
             return entities * is_row, [Sighting(len(row), (), row) for row in matrix] * is_row
         places, names = self._without_roles(block.names)
-        forms = forms_of_rows(names, ~np.isnan(matrix := matrix[:, places]))
+        forms = ballots_of_rows(names, ~np.isnan(matrix := matrix[:, places]))
         return entities, list(map(Sighting, forms, [names] * len(forms), matrix))
 
-    def _note_roles(self, message: Message, plan: Plan, key: str | None) -> None:
+    def _note_roles(self, plan: Plan, key: str | None) -> None:
         self._records += 1
-        filled = {*plan.cells, *plan.named, *([Role.ENTITY] if key else [])}
-        filled |= {Role.ENTITY} if Role.HINTED_ENTITY in filled else set()
-        self._cells.update(filled | ({Role.TIME} if Role.DATE in filled else set()))
-        if (path := plan.cells.get(Role.TIME)) and not self._roles.time:
-            name, value = plan.form.name(path), message.leaves[path]
-            if name != "ts" and isinstance(value, int | float) and value < MIN_SECONDS:
-                self._short_times[name] += 1
+        self._named_fields |= plan.named
+        filled = {role for role, name in self._roles.places.items() if name in plan.named}
+        if plan.form.features:
+            filled |= {role for role, cells in ROLE_CELLS.items() if plan.cells.keys() & cells}
+        self._filled.update(filled | {"entity"} if key else filled)
 
     def _find_candidates(self, plan: Plan) -> tuple[list[Path], tuple[str, ...]]:
         form = plan.form
@@ -160,9 +164,10 @@ class Sightings:
 
     def _without_roles(self, given: Sequence[str]) -> tuple[list[int], tuple[str, ...]]:
         """The places of the names that could be features, and one spelling for each."""
-        uses = uses_by_name(given, self._roles, self._current)
+        uses, guessed = uses_by_name(given, self._roles, self._current)
         if len(self.not_features) < MAX_WIDTH:
             self.not_features |= {given[place]: use for place, use in uses.items()}
+            self.guessed |= {given[place]: role for place, role in guessed.items()}
         places = [place for place in range(len(given)) if place not in uses]
         names = spelled_like([given[place] for place in places], self._current)
         counts = Counter(map(normalise_name, names))

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from ringfence_core.feature_order import names_in_array_order
 from ringfence_core.field_choice import FieldChoice
-from ringfence_core.field_kinds import Values, leaves_zeros_out, with_origins
+from ringfence_core.field_kinds import Values, is_text, leaves_zeros_out, with_origins
 from ringfence_core.reservoir import Column, Reservoir
 from ringfence_core.sample import Integers, Vector, entity_hashes, within_loose_cap
 from ringfence_core.sightings import Sighting, Sightings
-from ringfence_core.votes import MIN_NAME_SHARE, Votes
+from ringfence_core.votes import Votes
 from ringfence_schemas.batch import Mask, as_float32
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.records import Record, Records
-from ringfence_schemas.values import as_text
+from ringfence_schemas.values import MISSING_WORDS, as_text
 
 log = structlog.get_logger()
 
@@ -60,30 +60,23 @@ class LayoutSurvey:
         seen = Sightings(self._decoder, roles, current)
         entities, events = self._events(seen)
         fields = _Fields(entities, events)
-        is_sparse = roles.absent_is_zero
-        if is_sparse is None and leaves_zeros_out(
-            list(fields.numeric().values()), has_nulls=seen.has_nulls
+        votes = Votes(entities, [event.form for event in events])
+        if roles.absent_is_zero is None and leaves_zeros_out(
+            list(map(fields.values, votes.mainstream())), has_nulls=seen.has_nulls
         ):
             log.info("the events leave zeros out, so an absent feature is read as zero")
-            is_sparse = True
-        votes = Votes(entities, [event.form for event in events], is_sparse=bool(is_sparse))
-        shares = votes.name_shares()
-        samples = {name: fields.values(name) for name in shares if shares[name] >= MIN_NAME_SHARE}
-        roles = replace(roles, absent_is_zero=is_sparse, ignore=(*roles.ignore, *seen.no_times()))
-        choice = FieldChoice(samples, roles, seen.roles(), current)
+            roles = replace(roles, absent_is_zero=True)
+        votes.is_sparse = bool(roles.absent_is_zero)
+        names, candidates = votes.name_shares(), votes.candidates()
+        samples = {name: fields.values(name) for name in names if name in candidates}
+        choice = FieldChoice(samples, seen.guessed, roles, seen.roles(), current)
         usable = samples.keys() - choice.passed_over.keys()
         winner = votes.winner(usable, current, order=fields.in_array_order)
         if not winner:
             return None
         _check_named_fields(seen.unseen(self._decoder.roles), is_first=not current)
-        left_out = {
-            name: "too few entities send it" for name in shares if name not in winner.fields
-        }
-        if (
-            left_out := seen.not_features
-            | choice.passed_over
-            | {name: why for name, why in left_out.items() if name not in choice.passed_over}
-        ):
+        rare = dict.fromkeys(names.keys() - set(winner.fields), "too few entities send it")
+        if left_out := rare | seen.not_features | choice.passed_over:
             shown = dict(list(left_out.items())[:MAX_LOGGED_FIELDS])
             log.info("fields that are not features", fields=shown)
         if winner.names and not (samples.keys() & winner.fields) and current:
@@ -128,13 +121,12 @@ class _Fields:
             for name, column in zip(names, matrix.T, strict=True):
                 self._columns[name].append((np.array(numbers), column))
 
-    def numeric(self) -> dict[str, Values]:
-        return {name: Values(self._numbers(name)) for name in self._columns}
-
     def values(self, name: str) -> Values:
         numbers = self._numbers(name)
         others = [event.others[name] for event in self._events if name in event.others]
-        if len(numbers) >= len(others):
+        if not is_text(
+            numbers, sum(str(each).strip().lower() not in MISSING_WORDS for each in others)
+        ):
             return Values(numbers)
         if 2 * sum(as_text(each) is None for each in others) > len(others):
             return Values(numbers, is_nested=True)
@@ -174,7 +166,7 @@ def _may_stay(columns: Sequence[Column]) -> Mask:
 
 def _check_named_fields(unseen: list[str], *, is_first: bool) -> None:
     """A misspelt name must not pass in silence, and must not stop the nightly refits either."""
-    message = f"no event has a field named {', '.join(map(repr, unseen))}"
+    message = f"no event has a usable field named {', '.join(map(repr, unseen))}"
     if unseen and is_first:
         raise RingfenceError(message)
     if unseen:

@@ -19,22 +19,24 @@ from ringfence_schemas.limits import MAX_TEXT_LENGTH, MAX_WIDTH
 # Producers may leave out a name whose value is missing, so a name is a feature even if only this
 # share of the entities sends it.
 MIN_NAME_SHARE = 0.05
+# Where zeros are left out, a name that few send is a count that is mostly zero.
+MIN_SPARSE_NAME_SHARE = 0.01
 # A layout may be chosen even if it reads this share of the entities less than the best one does.
 # Without this slack, one stray account could keep a new feature out for ever.
 SLACK = 0.005
 
-Form = tuple[str, ...] | int
+Ballot = tuple[str, ...] | int
 """The names that an event has values for or, for an array, its width."""
 
 
 class Votes:
     """Its layouts have a column for each field. What kind of field each is comes later."""
 
-    def __init__(self, entities: Integers, forms: Sequence[Form], *, is_sparse: bool) -> None:
-        """In a sparse stream, an event that has any of a layout's names can be read."""
-        self._is_sparse = is_sparse
+    def __init__(self, entities: Integers, forms: Sequence[Ballot]) -> None:
+        self.is_sparse = False
+        """Whether zeros are left out. Then an event with any of a layout's names can be read."""
         events = Counter(entities.tolist())
-        self._shares: dict[Form, float] = {}
+        self._shares: dict[Ballot, float] = {}
         """The share of entities that send each form. An entity's vote is split over its events."""
         for entity, form in zip(entities.tolist(), forms, strict=True):
             self._shares[form] = self._shares.get(form, 0) + 1 / events[entity] / len(events)
@@ -46,6 +48,18 @@ class Votes:
         for form, share in named.items():
             shares |= {name: shares.get(name, 0) + share / total for name in form}
         return shares
+
+    def candidates(self) -> set[str]:
+        """The names that enough entities send."""
+        least = MIN_SPARSE_NAME_SHARE if self.is_sparse else MIN_NAME_SHARE
+        enough = {name for name, share in self.name_shares().items() if share >= least}
+        return enough & self.mainstream() if self.is_sparse else enough
+
+    def mainstream(self) -> set[str]:
+        """The names that come with the one that most entities send."""
+        shares = self.name_shares()
+        top = max(shares, key=shares.__getitem__, default=None)
+        return {name for form in self._named() if top in form for name in form}
 
     def winner(
         self,
@@ -79,14 +93,10 @@ class Votes:
         named, shares = self._named(), self.name_shares()
         if sum(named.values()) < MIN_NAME_SHARE:
             return []
-        few, most = (
-            {
-                name
-                for name in usable
-                if shares.get(name, 0) >= least and len(name) <= MAX_TEXT_LENGTH
-            }
-            for least in (MIN_NAME_SHARE, 0.5)
-        )
+        few = {
+            name for name in self.candidates().intersection(usable) if len(name) <= MAX_TEXT_LENGTH
+        }
+        most = {name for name in few if shares[name] >= 0.5}
         sets = []
         for adopted in (few, most | few.intersection(current), most):
             if 0 < len(adopted) <= MAX_WIDTH:
@@ -96,7 +106,7 @@ class Votes:
 
     def _share_read(self, layout: Layout, current: Layout | None, array_width: int | None) -> float:
         names = set(layout.fields)
-        needed = 1 if self._is_sparse else layout.width / 2
+        needed = 1 if self.is_sparse else layout.width / 2
         # Arrays follow the current model's names, so a model with other names would misread them.
         renamed = current and current.names and current.width == layout.width and current != layout
         return sum(
@@ -110,7 +120,7 @@ class Votes:
         )
 
 
-def forms_of_rows(names: Sequence[str], filled: Mask) -> list[Form]:
+def ballots_of_rows(names: Sequence[str], filled: Mask) -> list[Ballot]:
     """Describe each row of a table by the names of its filled cells."""
     if filled.all():
         return [shared(tuple(names))] * len(filled)

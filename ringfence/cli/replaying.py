@@ -104,7 +104,9 @@ def _timed(record: Record, decoder: Decoder) -> Record:
     with suppress(BadRecordError, ValueError):
         message, plan = decoder.describe(record.value, decoder.roles)
         cell = {role: message.leaves[path] for role, path in plan.cells.items()}.get
-        given = joined(cell(Role.DATE), cell(Role.TIME)) or cell(Role.HINTED_TIME)
+        given = joined(cell(Role.DATE), cell(Role.TIME) or cell(Role.USUAL_TIME)) or cell(
+            Role.HINTED_TIME
+        )
         if ts := as_time(given):
             return record._replace(timestamp=ts)
     raise RingfenceError("--speed needs a time on every event: use --rate, or --time")

@@ -14,8 +14,7 @@ from ringfence.files.columns import numbered_duplicates
 from ringfence.files.grid import Chunk, Grid, chunk_rows, positions
 from ringfence_schemas.decoding.message import SPARK_VECTOR_KEYS, spark_values
 from ringfence_schemas.errors import RingfenceError
-
-FEATURES_PREFIX = "features."
+from ringfence_schemas.names import guess_role
 
 
 def parquet_grid(path: Path) -> Grid:
@@ -40,7 +39,7 @@ def parquet_grid(path: Path) -> Grid:
     first = next(batches(1), None)
     if first is None:
         raise RingfenceError(f"{path.name} has no rows")
-    return _arrow_grid(path.name, first, batches, first_row=1)
+    return _arrow_grid(path.name, pa.Table.from_batches([first]), batches, first_row=1)
 
 
 def frame_grid(frame: Any) -> Grid:
@@ -51,8 +50,7 @@ def frame_grid(frame: Any) -> Grid:
         table = pa.table(frame)
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise RingfenceError(f"the frame cannot be read: {error}") from error
-    first = next(iter(table.slice(0, 1).to_batches()), pa.RecordBatch.from_pylist([], table.schema))
-    return _arrow_grid("the frame", first, lambda rows: iter(table.to_batches(rows)), first_row=0)
+    return _arrow_grid("the frame", table[:1], lambda rows: iter(table.to_batches(rows)), 0)
 
 
 def _without_special_columns(frame: Any) -> Any:
@@ -71,39 +69,45 @@ def _without_special_columns(frame: Any) -> Any:
 
 def _arrow_grid(
     name: str,
-    first: pa.RecordBatch,
+    first: pa.Table,
     batches: Callable[[int], Iterator[pa.RecordBatch]],
     first_row: int,
 ) -> Grid:
-    """Structs are flattened. A vector of numbers is spread into one column for each element."""
-    columns = list(_flattened(first.schema.names, first.columns))
-    lengths = [_vector_length(column) for _, column in columns]
-    titles = [
-        title
-        for (own, _), length in zip(columns, lengths, strict=True)
-        for title in (positions(length) if length else [own])
-    ]
+    """Structs are flattened. A vector of features is spread into a column for each element."""
+    columns = dict(
+        enumerate(_flattened(first.schema.names, [c.combine_chunks() for c in first.columns]))
+    )
+    titles = {place: title for place, (title, _) in columns.items()}
     index = (first.schema.pandas_metadata or {}).get("index_columns", [])
-    others = {each for each in index if isinstance(each, str)}
-    if any(title.lower().startswith(FEATURES_PREFIX) for title in titles):
-        # As in an event, the fields beside `features` are not features.
-        others |= {title for title in titles if not title.lower().startswith(FEATURES_PREFIX)}
-    header = [
-        t[len(FEATURES_PREFIX) :] if t.lower().startswith(FEATURES_PREFIX) else t for t in titles
-    ]
-    plain = [title for title in header if title not in others]
-    if any(
-        length and own.lower() == "features"
-        for (own, _), length in zip(columns, lengths, strict=True)
-    ):
-        others |= {title for title in header if not title.isdecimal()}
+    # As in an event, nothing beside `features` is a feature.
+    inside = {
+        place
+        for place, (title, column) in columns.items()
+        if title.lower().startswith("features.")
+        or (title.lower() == "features" and _vector_length(column))
+    }
+    candidates = inside or {
+        p for p, title in titles.items() if title not in index and not guess_role(title)
+    }
+    lengths = {place: _vector_length(columns[place][1]) for place in candidates}
+    # Among named numbers, a list is passed over. Its positions would cost them their names.
+    lengths = lengths if all(lengths.values()) else {}
+    header, others = [], set[str]()
+    for place, title in titles.items():
+        own = title.partition(".")[2] if place in inside else title
+        header += positions(lengths[place]) if place in lengths else [own or title]
+        if title in index or (inside and place not in inside):
+            others.add(title)
 
     def chunks() -> Iterator[Chunk]:
         for batch in batches(chunk_rows(len(header))):
-            pairs = zip(_flattened(batch.schema.names, batch.columns), lengths, strict=True)
-            yield [part for (_, column), length in pairs for part in _spread(column, length, name)]
+            flat = enumerate(_flattened(batch.schema.names, batch.columns))
+            yield [
+                part for p, (_, column) in flat for part in _spread(column, lengths.get(p), name)
+            ]
 
-    named = not any(lengths) and plain != positions(len(plain))
+    plain = [title for title in header if title not in others]
+    named = not lengths and plain != positions(len(plain))
     header = numbered_duplicates(header)
     return Grid(name, header, chunks, named, first_row=first_row, others=frozenset(others))
 
@@ -127,6 +131,9 @@ def _plain(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _plain(column.dictionary).take(column.indices)
+    if isinstance(kind, pa.ExtensionType):
+        # Such as the intervals of pandas' `cut`.
+        return pa.array([None if e is None else str(e) for e in column.to_pylist()], pa.string())
     is_text = pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
     return column.cast(pa.string()) if is_text else column
 
@@ -142,7 +149,7 @@ def _vector_length(column: pa.Array) -> int:
     return len(column[0].as_py() or []) if is_numeric else 0
 
 
-def _spread(column: pa.Array, length: int, name: str) -> Chunk:
+def _spread(column: pa.Array, length: int | None, name: str) -> Chunk:
     if not length:
         return [column]
     if pc.unique(pc.list_value_length(column)).to_pylist() != [length]:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+import pyarrow as pa
+
 from ringfence.files import cells
 from ringfence.files.columns import Columns, numbered_duplicates, plan_columns
 from ringfence.files.delimited import text_rows
 from ringfence.files.text_file import open_text
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.names import Roles, guess_role, normalise_name
-from ringfence_schemas.values import plain_text
 
 
 def read_ban_list(path: Path, columns: Columns = Columns()) -> list[str]:  # noqa: B008 - frozen
@@ -20,10 +21,17 @@ def read_ban_list(path: Path, columns: Columns = Columns()) -> list[str]:  # noq
         entity_roles = {"entity"} if is_table else {"entity", "id"}
         named = normalise_name(entity or columns.roles.entity or "?") in map(normalise_name, row)
         if named or (not entity and entity_roles & {guess_role(cell) for cell in row if cell}):
-            return list(map(plain_text, _from_table(path, row, rows[index + 1 :], columns)))
+            return _entities(path, _from_table(path, row, rows[index + 1 :], columns))
     if is_table:
         raise RingfenceError(f"{path.name} has several columns: name the entities' with --entity")
-    return [plain_text(row[0]) for row in rows]
+    return _entities(path, [row[0] for row in rows])
+
+
+def _entities(path: Path, texts: list[str]) -> list[str]:
+    try:
+        return list(map(str, cells.identifiers(pa.array(texts, pa.string()))))
+    except cells.CellError as error:
+        raise RingfenceError(f"{path.name}: {error}") from None
 
 
 def _from_table(

@@ -13,6 +13,7 @@ from ringfence_schemas.errors import BadRecordError
 from ringfence_schemas.messages import Identifier
 from ringfence_schemas.rows import as_texts
 from ringfence_schemas.values import (
+    HEXADECIMAL,
     MISSING_WORDS,
     NUMBER,
     SPELLINGS,
@@ -87,6 +88,10 @@ def _parse(cells: pa.Array, decimal_comma: bool) -> tuple[Vector, Mask | None]:
         text = pc.replace_substring(text, ",", ".")
     faulty = pc.invert(pc.match_substring_regex(text, NUMBER)).fill_null(False)
     values = pc.if_else(faulty, None, text).cast(pa.float64())
+    if pc.any(faulty).as_py():
+        is_hex = pc.match_substring_regex(text, HEXADECIMAL).fill_null(False)
+        as_hex = pc.if_else(is_hex, text, None).cast(pa.int64()).cast(pa.float64())
+        values, faulty = pc.coalesce(values, as_hex), pc.and_not(faulty, is_hex)
     return values.to_numpy(zero_copy_only=False), faulty.to_numpy(zero_copy_only=False)
 
 
@@ -107,7 +112,9 @@ def identifiers(column: pa.Array) -> list[Identifier | None]:
     for row, cell in enumerate(cells):
         try:
             cells[row] = (
-                as_identifier(cell) if isinstance(cell, str | float | int) else as_text(cell)
+                as_identifier(cell)
+                if isinstance(cell, str | float | int | bytes)
+                else as_text(cell)
             )
         except (ValueError, BadRecordError) as error:
             raise CellError(row, f"{cell!r:.60} {error}") from None

@@ -8,14 +8,18 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from ringfence_core.codecs import registry_for
-from ringfence_core.field_choice import uses_by_name
+from ringfence_core.field_choice import Uses, uses_by_name
 from ringfence_core.settings import Settings
 from ringfence_schemas.decoding.confluent_format import Registry
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.names import ROLE_PATTERNS, Roles, is_row_index, match_names, normalise_name
+from ringfence_schemas.names import (
+    ROLE_PATTERNS,
+    Roles,
+    best_guesses,
+    match_names,
+)
 
-STANDARD = "id", "entity", "ts"
 # An error names at most this many faults.
 MAX_LISTED = 50
 
@@ -55,13 +59,17 @@ class Columns:
 
 @dataclass(frozen=True)
 class ColumnPlan:
-    uses: dict[int, str]
-    """The use of each column that is not a feature, by its position."""
+    by_name: Uses
     roles: dict[str, int]
     labels: list[int]
     """All the columns that could be the label."""
     segment_by: list[int | None]
     carried: dict[str, int | None]
+
+    @property
+    def uses(self) -> dict[int, str]:
+        """The use of each column that is not a feature, by its position."""
+        return self.by_name.guessed | self.by_name.certain
 
     def label(self, header: Sequence[str]) -> int | None:
         if len(self.labels) > 1:
@@ -81,16 +89,16 @@ def plan_columns(
         (found,) = match_names([name], header)
         return find_columns(header, [name])[0] if found else None
 
-    def rank(place: int) -> tuple[bool, bool]:
-        """A standard name outranks a usual one, and that outranks a saved index."""
-        return is_row_index(header[place]), normalise_name(header[place]) not in STANDARD
-
     named = {role: p for role, name in places.items() if (p := position(name)) is not None}
-    guessed = sorted((p for p, use in uses.items() if use in ROLE_PATTERNS), key=rank)
-    found = {uses[place]: place for place in reversed(guessed)}
+    usual = [p for p, use in (uses.guessed | uses.certain).items() if use in ROLE_PATTERNS]
+    found = best_guesses(header, set(usual) - set(named.values()))
     if "time" in named:
         found.pop("date", None)
-    labels = [named["label"]] if "label" in named else [p for p in guessed if uses[p] == "label"]
+    labels = (
+        [named["label"]]
+        if "label" in named
+        else [p for p, use in uses.guessed.items() if use == "label"]
+    )
     return ColumnPlan(
         uses,
         found | named,

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ringfence.files.grid import Grid, chunk_rows, positions
 from ringfence_schemas.decoding.message import Message
-from ringfence_schemas.errors import BadRecordError, RingfenceError
+from ringfence_schemas.errors import BadRecordError, Cause, RingfenceError
 from ringfence_schemas.limits import MAX_FIELDS
 from ringfence_schemas.names import normalise_name
 
@@ -25,7 +25,8 @@ def object_grid(name: str, read: Callable[[], NumberedObjects], first_row: int) 
     for message, cells in _flattened(name, read()):
         if tuple(cells) not in shapes:
             form = message.form
-            beside |= {form.name(path) for path in message.leaves if not form.is_feature(path)}
+            inside = {form.name(path) for path in message.leaves if form.is_feature(path)}
+            beside |= {form.name(path) for path in message.leaves} - inside
             nested |= {key for key, cell in cells.items() if isinstance(cell, list | bytes)}
             is_vector |= form.is_vector
             shapes[tuple(cells)] = None
@@ -51,9 +52,15 @@ def _flattened(name: str, objects: NumberedObjects) -> Iterator[tuple[Message, d
         try:
             message = Message.of(each, looks_beside_features=True)
         except BadRecordError as error:
+            if error.cause is Cause.EMPTY:
+                continue
             raise RingfenceError(f"{name}, row {number}: {error}") from None
         form = message.form
         cells = {form.name(path): value for path, value in message.leaves.items()}
+        if form.features:
+            cells |= {
+                form.name(p): value for p, value in message.leaves.items() if form.is_feature(p)
+            }
         if form.is_vector:
             vector = cells.pop("")
             vector = list(vector) if hasattr(vector, "__len__") else [vector]

@@ -1,6 +1,6 @@
 """Turns a grid of cells into batches of events."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
@@ -13,6 +13,7 @@ from ringfence.files.columns import ColumnPlan, Columns, find_columns, listed, p
 from ringfence.files.grid import Chunk, Grid
 from ringfence.files.table_survey import TableSurvey
 from ringfence.files.times import TimeReader
+from ringfence_core.field_choice import Uses
 from ringfence_core.sources import EventSource
 from ringfence_schemas.batch import Batch, Mask, Matrix
 from ringfence_schemas.errors import RingfenceError
@@ -56,9 +57,9 @@ class Table(EventSource):
     def batches(self, layout: Layout) -> Iterator[Batch]:
         return (batch.readable(layout) for batch in self.rows(layout))
 
-    def rows(self, layout: Layout, *, features_only: bool = False) -> Iterator[Batch]:
-        """Like `batches`, but with the rows that lack most of their values too."""
-        return (batch for batch, *_ in self._read(layout, features_only))
+    def rows(self, layout: Layout, skipped: Container[str] = ()) -> Iterator[Batch]:
+        """Like `batches`, with the mostly empty rows too. The `skipped` roles are not read."""
+        return (batch for batch, *_ in self._read(layout, skipped))
 
     def rows_with_cells(self, layout: Layout) -> Iterator[tuple[Batch, Chunk]]:
         return ((batch, chunk) for batch, chunk, _ in self._read(layout))
@@ -104,8 +105,16 @@ class Table(EventSource):
             find_columns(header, roles.segment_by, together=False)
             if only:
                 uses = dict.fromkeys({*range(len(header))} - {*find_columns(header, only)}, "")
-        chunks = ((chunk, entities) for chunk, _, _, entities in self._identified_chunks(plan))
-        survey = TableSurvey(self.grid, chunks, uses | plan.uses, roles, current)
+        # The column that is guessed to be the entity may turn out to hold anything.
+        sender = plan.roles.get("entity", self._real_id_column(plan))
+        chunks = (
+            (chunk, _senders(chunk, sender, rows)) for chunk, rows in self.grid.non_empty_chunks()
+        )
+        certain, guessed = plan.by_name
+        # A frame's index may have a role, but no check of its values can make it a feature.
+        certain = uses | {place: guessed[place] for place in uses.keys() & guessed.keys()} | certain
+        checked = {place: role for place, role in guessed.items() if place not in certain}
+        survey = TableSurvey(self.grid, chunks, Uses(certain, checked), roles, current)
         self._passed_over = survey.passed_over
         return survey
 
@@ -137,10 +146,18 @@ class Table(EventSource):
         return places
 
     def _read(
-        self, layout: Layout, features_only: bool = False
+        self, layout: Layout, skipped: Container[str] = ()
     ) -> Iterator[tuple[Batch, Chunk, Sequence[int]]]:
-        plan, time_reader, count = self.plan(layout), TimeReader(), 0
-        places, roles = self._feature_places(layout, plan), {} if features_only else plan.roles
+        plan, count = self.plan(layout), 0
+        places = self._feature_places(layout, plan)
+        roles = {role: place for role, place in plan.roles.items() if role not in skipped}
+        times = [roles[role] for role in ("time", "date") if role in roles]
+        is_guessed = (
+            bool(times)
+            and times[0] in plan.by_name.guessed
+            and self.grid.header[times[0]].lower() != "ts"
+        )
+        time_reader = TimeReader(skips_durations=is_guessed)
         is_sparse = self.grid.omits and bool(self.roles(layout).absent_is_zero)
         for chunk, row_numbers, ids, entities in self._identified_chunks(plan, roles):
             numbers = list(range(count, count := count + len(ids)))
@@ -148,7 +165,7 @@ class Table(EventSource):
                 raise RingfenceError(f"{self.name}, row {row_numbers[-1]} holds totals: delete it")
             features, texts = self._features(chunk, row_numbers, places, layout, is_sparse)
             ts = [0] * len(ids)
-            if times := [roles[role] for role in ("time", "date") if role in roles]:
+            if times:
                 with self._errors_with_cell_location(row_numbers, times):
                     ts = time_reader.read(*(chunk[place] for place in times))
             batch = Batch(features, ids, entities, ts, numbers, [None] * len(ids), texts=texts)
@@ -179,14 +196,17 @@ class Table(EventSource):
         return with_categories(numbers, texts, layout), texts
 
     def _identified_chunks(
-        self, plan: ColumnPlan, roles: dict[str, int] | None = None
+        self, plan: ColumnPlan, roles: dict[str, int]
     ) -> Iterator[tuple[Chunk, Sequence[int], list[Identifier], list[Identifier]]]:
         """Yield each chunk with its rows' numbers in the file, their ids and their entities."""
-        count, roles = 0, plan.roles if roles is None else roles
+        count = 0
         for chunk, row_numbers in self.grid.non_empty_chunks():
             numbers = range(count, count := count + len(row_numbers))
             ids = stand_ins = self._identifiers(chunk, row_numbers, roles.get("id"), numbers)
-            if self.columns.mark_row_numbers and roles is plan.roles:
+            if self.columns.mark_row_numbers and roles.keys() >= plan.roles.keys() & {
+                "id",
+                "entity",
+            }:
                 marked = [f"row {number}" for number in numbers]
                 stand_ins = self._identifiers(
                     chunk, row_numbers, self._real_id_column(plan), marked
@@ -240,3 +260,9 @@ class Table(EventSource):
 
 def _at(chunk: Chunk, place: int | None) -> pa.Array:
     return pa.nulls(len(chunk[0]), pa.string()) if place is None else chunk[place]
+
+
+def _senders(chunk: Chunk, place: int | None, row_numbers: Sequence[int]) -> Sequence[Identifier]:
+    if place is None:
+        return row_numbers
+    return [text or row for text, row in zip(cells.texts(chunk[place]), row_numbers, strict=True)]

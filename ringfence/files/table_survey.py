@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from ringfence.files import cells
 from ringfence.files.grid import Chunk, Grid
-from ringfence_core.field_choice import FieldChoice, spelled_like
-from ringfence_core.field_kinds import Values, leaves_zeros_out, with_origins
+from ringfence_core.field_choice import FieldChoice, Uses, spelled_like
+from ringfence_core.field_kinds import Values, is_text, leaves_zeros_out, with_origins
 from ringfence_core.reservoir import Reservoir
 from ringfence_core.sample import Integers, entity_hashes, within_loose_cap
 from ringfence_core.survey import SAMPLED_EVENTS
-from ringfence_core.votes import Votes, forms_of_rows
+from ringfence_core.votes import Votes, ballots_of_rows
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout, ordered_like
 from ringfence_schemas.messages import Identifier
@@ -29,38 +29,44 @@ class TableSurvey:
         self,
         grid: Grid,
         chunks: Iterable[tuple[Chunk, Sequence[Identifier]]],
-        uses: dict[int, str],
+        uses: Uses,
         roles: Roles,
         current: Layout | None,
     ) -> None:
         """`chunks` come with their rows' entities. `uses` has the columns that are no features."""
         self._grid, self._current = grid, current
-        places = [place for place in range(len(grid.header)) if place not in uses]
+        places = [place for place in range(len(grid.header)) if place not in uses.certain]
         self._entities, columns = _sampled(chunks, places)
         names = spelled_like([grid.header[place] for place in places], current)
         self._columns = dict(zip(names, columns, strict=True))
         samples = dict(zip(names, map(self._values, columns), strict=True))
-        self._is_named = grid.named or any(each.texts for each in samples.values())
-        self._numbers = [each.numbers for each in samples.values()]
+        guessed = {grid.header[place]: role for place, role in uses.guessed.items()}
+        plain = [values for name, values in samples.items() if name not in guessed]
+        self._is_named = grid.named or any(each.texts for each in plain)
+        self._numbers = [each.numbers for each in plain]
         if grid.omits and roles.absent_is_zero is None:
             has_nulls = any("" in each.unique().to_pylist() for each in columns)
-            if leaves_zeros_out([*samples.values()], has_nulls=has_nulls):
+            if leaves_zeros_out(plain, has_nulls=has_nulls):
                 roles = replace(roles, absent_is_zero=True)
-        found = {"time" if use == "date" else use for use in uses.values()}
-        self._choice = FieldChoice(samples if self._is_named else {}, roles, found, current)
+        judged = samples if self._is_named else {}
+        self._choice = FieldChoice(judged, guessed, roles, uses.certain.values(), current)
         self.passed_over = {
             place: self._choice.passed_over[name]
             for place, name in zip(places, names, strict=True)
             if name in self._choice.passed_over
         }
         """Why each of the other columns is no feature either, by its position."""
-        self._names = [name for name in names if name not in self._choice.passed_over]
+        self._names = [
+            name
+            for name in names
+            if name not in self._choice.passed_over and (self._is_named or name not in guessed)
+        ]
 
     def layout(self, order: Sequence[str] = ()) -> Layout:
         """Every column that can be a feature is one."""
         current = self._current
         if not self._names:
-            raise RingfenceError("it has no feature columns")
+            raise RingfenceError("no column can be a feature")
         if self._is_named:
             return self._choice.layout(
                 ordered_like(self._names, current.fields if current else order)
@@ -75,8 +81,8 @@ class TableSurvey:
         if not self._is_named or not len(self._entities):
             return full
         filled = np.column_stack([_is_filled(self._columns[name]) for name in full.fields])
-        is_sparse = self._grid.omits and bool(full.roles.absent_is_zero)
-        votes = Votes(self._entities, forms_of_rows(full.fields, filled), is_sparse=is_sparse)
+        votes = Votes(self._entities, ballots_of_rows(full.fields, filled))
+        votes.is_sparse = self._grid.omits and bool(full.roles.absent_is_zero)
         # A model cannot read a table that lacks one of its columns.
         readable = current and current.names and set(current.fields) <= set(full.fields)
         chosen = votes.winner(full.fields, current if readable else None, Layout.named(full.fields))
@@ -90,7 +96,7 @@ class TableSurvey:
             return Values(np.empty(0), is_nested=True)
         values, faulty = cells.leniently([column], self._grid.decimal_comma)
         numbers = values[~np.isnan(values)]
-        if faulty is None or faulty.sum() <= len(numbers):
+        if faulty is None or not is_text(numbers, faulty.sum()):
             return Values(numbers)
         texts = cells.texts(column)
         is_filled = np.array([text is not None for text in texts])

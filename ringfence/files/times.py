@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ringfence.files.cells import CellError
 from ringfence_schemas.limits import MAX_TIMESTAMP
-from ringfence_schemas.times import as_time, from_epochs, joined, puts_day_first
+from ringfence_schemas.times import as_time, from_epochs, joined, puts_day_first, unless_duration
 
 SPREADSHEET_DAY = re.compile(r"[45]\d{4}([.,]\d+)?")
 
@@ -16,21 +16,28 @@ SPREADSHEET_DAY = re.compile(r"[45]\d{4}([.,]\d+)?")
 class TimeReader:
     """Reads one column chunk by chunk, and remembers whether its dates put the day first."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, skips_durations: bool = False) -> None:
+        """With `skips_durations`, a number that is too small for a time counts as empty."""
+        self._plausible = unless_duration if skips_durations else lambda cell: cell
         self._day_first: bool | None = None
 
     def read(self, column: pa.Array, dates: pa.Array | None = None) -> list[int]:
         """Return epoch milliseconds, with 0 for an empty cell."""
-        if dates is not None:
-            return self._parse_each_cell(list(map(joined, dates.to_pylist(), column.to_pylist())))
-        return _parse_vectorised(column) or self._parse_each_cell(column.to_pylist())
+        if dates is None and (times := _parse_vectorised(column)):
+            return times
+        for cells in (each.to_pylist() for each in (column, dates) if each is not None):
+            if cells and all(SPREADSHEET_DAY.fullmatch(str(cell)) for cell in cells):
+                problem = "may count a spreadsheet's days: format it as a date"
+                raise CellError(0, f"{cells[0]!r} {problem}")
+        cells = list(map(self._plausible, column.to_pylist()))
+        return self._parse_each_cell(
+            cells if dates is None else list(map(joined, dates.to_pylist(), cells))
+        )
 
     def _parse_each_cell(self, cells: Sequence[object]) -> list[int]:
         if self._day_first is None:
             told = (puts_day_first(cell.strip()) for cell in cells if isinstance(cell, str))
             self._day_first = next((each for each in told if each is not None), None)
-        if all(SPREADSHEET_DAY.fullmatch(str(cell)) for cell in cells) and cells:
-            raise CellError(0, f"{cells[0]!r} may count a spreadsheet's days: format it as a date")
         times: dict[str, int] = {}
         for row, cell in enumerate(cells):
             if (text := str(cell)) not in times:

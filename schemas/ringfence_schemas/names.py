@@ -12,18 +12,28 @@ from msgspec import Struct, structs
 from ringfence_schemas.limits import MAX_WIDTH
 
 ROW_INDEX_PATTERN = r"rowid|index|indexlevel\d|unnamed0|"
+ACCOUNT = "(entity|player|user|account|customer|bidder)"
 ROLE_PATTERNS = {
-    "id": rf"(event|record)?id|uuid|{ROW_INDEX_PATTERN}",
-    "entity": r"(entity|player|user|account|customer|bidder|device)(id|name)?",
-    "date": r"(event)?date",
-    "time": r"(event)?(ts|time|datetime)|.*timestamp(ms)?|(created|updated|logged)(at|on)",
-    "label": r"label|class|target|y|(is)?(anomaly|anomalous|outlier|bot|fraud|banned|cheater)",
+    "id": ["id", "(event|record)id|uuid", ROW_INDEX_PATTERN],
+    "entity": ["entity", f"{ACCOUNT}id", f"{ACCOUNT}(name)?", "device(id|name)?"],
+    "date": ["(event)?date"],
+    "time": [
+        "ts",
+        "timestamp(ms)?|event(ts|time|datetime)|datetime",
+        ".*timestamp(ms)?",
+        "time",
+        "(created|updated|logged)(at|on)",
+    ],
+    "label": ["label", "class|target|y|(is)?(anomaly|anomalous|outlier|bot|fraud|banned|cheater)"],
 }
-# Names such as `session_id`. These have no role, but are not features either.
-OTHER_ID = "another id"
-OTHER_ID_PATTERN = re.compile(
-    r".*([_ .-](id|ID|Id|ts|TS)|[a-z](Id|ID))|(?i:(session|match|game|order|server)id)"
-)
+"""The usual names of each role, from the most telling to the least."""
+# These have no role, but their names show that they are not features either.
+OTHER_PATTERNS = {
+    "another id": r".*([_ .-](id|ID|Id|ts|TS)|[a-z](Id|ID))"
+    r"|(?i:(session|match|game|order|server|steam|guild|clan|char(acter)?|item)id)",
+    "another label": r"(?i:attack[_ ]?(cat|category|type)|.*[_ ]label)",
+    "a tool's own field": r"__.*|(?i:window(start|end)|rowtime)",
+}
 
 
 class Roles(Struct, frozen=True, omit_defaults=True):
@@ -59,7 +69,7 @@ class Roles(Struct, frozen=True, omit_defaults=True):
 
     @property
     def named(self) -> dict[str, str]:
-        """The name that was given for each of the roles id, entity, date, time and label."""
+        """The name that was given for each of the roles id, entity, time and label."""
         return {r: name for r in ("id", "entity", "time", "label") if (name := getattr(self, r))}
 
     @property
@@ -76,14 +86,28 @@ def normalise_name(name: str) -> str:
 
 
 def guess_role(name: str) -> str | None:
+    if found := _role_and_rank(name):
+        return found[0]
+    return next((use for use, each in OTHER_PATTERNS.items() if re.fullmatch(each, name)), None)
+
+
+def best_guesses(names: Sequence[str], among: Iterable[int]) -> dict[str, int]:
+    """For each role, the position of the name that tells it best. Of equal ones, the first."""
+    guesses = {place: found for place in among if (found := _role_and_rank(names[place]))}
+    by_rank = sorted(guesses, key=lambda place: (guesses[place][1], place), reverse=True)
+    return {guesses[place][0]: place for place in by_rank}
+
+
+def _role_and_rank(name: str) -> tuple[str, int] | None:
     # A second column of the same name has a number after it.
     name = re.sub(r"\.\d+$", "", name) or name
-    for role, pattern in ROLE_PATTERNS.items():
-        if re.fullmatch(pattern, normalise_name(name)):
-            return role
-    if re.fullmatch(ROLE_PATTERNS["entity"], _last_part(name)):
-        return "entity"
-    return OTHER_ID if OTHER_ID_PATTERN.fullmatch(name) else None
+    for role, patterns in ROLE_PATTERNS.items():
+        for rank, pattern in enumerate(patterns):
+            if re.fullmatch(pattern, normalise_name(name)):
+                return role, rank
+    # `meta.user_id` may be the entity, but `cpu.user` is not.
+    is_nested_entity = re.fullmatch(f"{ACCOUNT}(id|name)", _last_part(name))
+    return ("entity", len(ROLE_PATTERNS["entity"])) if is_nested_entity else None
 
 
 def guess_roles(names: Iterable[str]) -> list[str | None]:

@@ -70,8 +70,17 @@ def from_epochs(values: list[Any]) -> list[int] | None:
     return [_milliseconds(each, unit) for each in values]
 
 
+def unless_duration(value: object) -> object:
+    """None for a number too small to be a time. Under a name that is only usual, it is no time."""
+    text = str(value).strip()
+    is_number = text.lstrip("-").replace(".", "", 1).isdecimal() and len(text) < MAX_LENGTH
+    is_small = is_number and float(text.lstrip("-")) < MIN_SECONDS
+    return None if is_small and not COMPACT_DATE.fullmatch(text.removesuffix(".0")) else value
+
+
 def joined(day: object, clock: object) -> object:
     """One value for a date and a time in two fields. Either may be empty, or a whole time."""
+    day = unless_duration(day)
     if clock is None or clock == "":
         return day
     if day and TIME_OF_DAY.fullmatch(str(clock).strip()):

@@ -18,6 +18,9 @@ SPELLINGS = {"true": "1", "false": "0"}
 NUMBER = r"^[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)$"
 # From here on, a float cannot tell neighbouring whole numbers apart.
 MAX_EXACT_FLOAT = 2**53
+ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+LOST_DIGITS = "was rounded as a float, and has lost digits: store ids as text"
+HEXADECIMAL = r"^0x[0-9a-f]{1,8}$"
 
 Scalar = str | int | float | bool | None
 _PLAIN_IDS = list[
@@ -41,6 +44,8 @@ def as_number(value: object) -> float:
             return math.nan
         if re.fullmatch(NUMBER, text):
             return float(text)
+        if re.fullmatch(HEXADECIMAL, text):
+            return float(int(text, 16))
     raise ValueError("is not a number")
 
 
@@ -49,13 +54,17 @@ def as_identifier(value: object) -> str | int | None:
     if isinstance(value, str):
         if len(value) > MAX_TEXT_LENGTH:
             raise BadRecordError(Cause.OVER_LIMIT, f"is over {MAX_TEXT_LENGTH:,} characters long")
+        if "+" in value and ROUNDED_ID.fullmatch(value.strip()):
+            raise ValueError(LOST_DIGITS)
         return plain_text(value) or None
+    if isinstance(value, bytes) and len(value) <= MAX_TEXT_LENGTH / 2:
+        return value.hex() or None
     if value is None or (type(value) is int and -(2**63) <= value < 2**64):
         return value
     if isinstance(value, float) and not abs(value) >= MAX_EXACT_FLOAT:
         return None if math.isnan(value) else int(value) if value.is_integer() else str(value)
     if isinstance(value, float):
-        raise ValueError("is a float too large to hold an id's digits: store ids as text")
+        raise ValueError(LOST_DIGITS)
     if isinstance(value, UUID | Decimal) or type(value) is int:
         return plain_text(str(value)[:MAX_TEXT_LENGTH])
     raise ValueError("is neither text nor a number")
@@ -71,8 +80,8 @@ def are_plain_identifiers(values: list[Any]) -> bool:
         text = "\n".join(values)
     except TypeError:
         return str not in set(map(type, values))
-    has_zeros, has_spaces = "." in text and ".0" in text, " " in text
-    return text.isascii() and not has_zeros and not (has_spaces and re.search("(?m)^ | $", text))
+    is_like_float = ("." in text and ".0" in text) or "+" in text
+    return text.isascii() and not (is_like_float or (" " in text and re.search("(?m)^ | $", text)))
 
 
 def plain_text(text: str) -> str:
@@ -87,7 +96,7 @@ def as_text(value: object) -> str | None:
         return str(value).lower()
     if isinstance(value, float):
         return None if math.isnan(value) else plain_text(str(value))
-    if value is None or isinstance(value, dict | list | bytes | Exception):
+    if value is None or isinstance(value, dict | list | bytes | Exception | msgspec.msgpack.Ext):
         return None
     return plain_text(str(value)[:MAX_TEXT_LENGTH]) or None
 

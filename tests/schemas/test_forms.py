@@ -49,6 +49,7 @@ FORMS = {
     "quoted": FLAT | {"hours": "2.5", "gold_sent": "400.00"},
     "nested": {"user": {"id": "p7"}, "ts": NOW, "stats": FEATURES},
     "usual names beside features": {"player_id": "p7", "timestamp": NOW, "features": FEATURES},
+    "a nested user beside features": {"user": {"id": "p7"}, "ts": NOW, "features": FEATURES},
     "ksqlDB": upper(FLAT),
     "ksqlDB with features": upper(EVENT),
     "Connect": {"schema": {"type": "struct"}, "payload": EVENT},
@@ -66,6 +67,11 @@ REWRITTEN = {
     "dense vector": EVENT | {"features": {"type": 1, "values": [2.5, 400, 1]}},
     "sparse vector": EVENT
     | {"features": {"type": 0, "size": 3, "indices": [2, 1, 0], "values": [1, 400, 2.5]}},
+    "Debezium's MongoDB": change(
+        json.dumps(FLAT | {"timestamp": {"$date": {"$numberLong": str(NOW)}}})
+    ),
+    "Debezium's decimal": change(FLAT | {"gold_sent": {"scale": 1, "value": "D6A="}}),
+    "Avro's JSON": FLAT | {"user_id": {"string": "p7"}, "hours": {"double": 2.5}},
     "Connect's decimal": {
         "schema": {"fields": [{"field": "gold_sent", **DECIMAL}]},
         "payload": FLAT | {"gold_sent": b64encode((40_000).to_bytes(3)).decode()},
@@ -139,6 +145,10 @@ def test_learned_shapes_read_any_mix_of_events_as_the_general_reader_does(
         ((-5).to_bytes(4, signed=True), "-5"),
         ((4711).to_bytes(8) + NOW.to_bytes(8), "4711"),
         (b"player-7", "player-7"),
+        (b'"p7"', "p7"),
+        (b'{"schema": {}, "payload": {"id": 1038}}', "1038"),
+        (b"Struct{id=1038}", "1038"),
+        ("a\xa0b".encode(), "a\xa0b"),
         ("검사77".encode(), "검사77"),
         ("Zoe\u0308".encode(), "Zo\xeb"),
     ],

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -58,6 +59,10 @@ NOT_FEATURES = {
     "shuffled": lambda rng: 1000 * NOW + rng.integers(10**8, size=ROWS),
     "day": lambda rng: rng.integers(20270101, 20270108, ROWS),
     "joined": lambda rng: [f"2026-0{m}-11 08:00" for m in rng.integers(1, 9, ROWS)],
+    "member": lambda rng: rng.integers(1, 300, ROWS),
+    "GUILDID": lambda rng: rng.integers(1, 30, ROWS),
+    "month": lambda rng: rng.integers(202701, 202704, ROWS),
+    "signup_day": lambda rng: rng.integers(20_800, 20_803, ROWS),
     "who": lambda rng: [f"p{n}" for n in rng.integers(50, size=ROWS)],
     "peer": lambda rng: [f"10.0.0.{n}" for n in rng.integers(5, size=ROWS)],
     "chat": lambda rng: ["".join(rng.choice(list("abc de"), 30)) for _ in range(ROWS)],
@@ -69,6 +74,9 @@ FEATURES = {
     "bank": lambda rng: rng.normal(5e9, 100, ROWS).round(),
     "debt": lambda rng: rng.normal(1e9, 100, ROWS),
     "per_account": lambda rng: rng.poisson(3, ROWS),
+    "gold_in_account": lambda rng: rng.integers(1000, 9000, ROWS),
+    "idle": lambda rng: rng.integers(10**6, 10**8, ROWS) * (rng.random(ROWS) < 0.3),
+    "port": lambda rng: rng.choice(["80", "443", "0x0303"], ROWS),
     "vip": lambda rng: rng.random(ROWS) < 0.2,
     "region": lambda rng: rng.choice(["EU", "NA", "KR"], ROWS),
 }
@@ -101,13 +109,52 @@ def test_the_answer_is_remembered_and_a_refit_asks_no_question(layout_of, rng):
     assert next(later.batches(first)).entities == frame.a.tolist()
 
 
+@each_source
+def test_values_overrule_a_role_that_the_name_suggests(layout_of, rng):
+    times = 1000 * NOW + np.arange(ROWS)
+    frame = frame_with(
+        rng,
+        device=rng.choice(["ios", "pc"], ROWS),
+        created_at="2019-03-04",
+        time=rng.gamma(9, size=ROWS),
+        user_id=[f"p{n}" for n in range(ROWS)],
+        timestamp=times,
+        tier=rng.choice(["1", "2", "vip"], ROWS),
+        **{"class": rng.choice(["mage", "tank"], ROWS), "cpu.user": rng.random(ROWS)},
+    )
+    layout = layout_of(frame)
+    assert layout.fields == (*BASE, "time", "cpu.user", "device", "tier", "class")
+    unaware = layout_of(frame[list(BASE)])
+    for each in (layout, unaware):
+        (sent,) = topic(frame.to_dict("records")).batches(each)
+        read = python_rows.read(frame, each, skipped=())
+        assert (sent.entities, sent.ts) == (read.entities, read.times)
+        assert (sent.entities, sent.ts) == (frame.user_id.tolist(), times.tolist())
+
+
+def test_a_duration_named_time_dates_nothing_in_1970(rng):
+    frame = frame_with(rng, time=rng.integers(1, 90, ROWS))
+    layout = from_python(frame[list(BASE)])
+    assert set(next(topic(frame.to_dict("records")).batches(layout)).ts) == {1_700_000_000_000}
+    dated = frame.assign(date="2027-01-01")
+    assert set(python_rows.read(dated, layout, skipped=()).times) == {1000 * NOW}
+
+
+def test_odd_columns_of_a_frame_stop_nothing_that_does_not_need_them(rng):
+    frame = frame_with(rng, date="01/02/2027", position=[[1.0, 2.0]] * ROWS)
+    frame["band"] = pd.cut(frame.hours, 3)
+    assert from_python(frame).fields == (*BASE, "band")
+    modes = pl.Series(rng.choice(["a", "b"], ROWS), dtype=pl.Categorical)
+    assert from_python(pl.from_pandas(frame[list(BASE)]).with_columns(mode=modes)).categories
+
+
 def test_a_frames_index_is_no_feature(rng):
     frame = frame_with(rng, rank=rng.poisson(5, ROWS))
     assert from_python(frame.sample(frac=0.5, random_state=0).set_index("rank")).fields == BASE
 
 
 def test_the_trainer_names_each_field_that_it_passes_over(rng):
-    events = frame_with(rng, tags=[["a"]] * ROWS, time=rng.gamma(9, size=ROWS)).to_dict("records")
+    events = frame_with(rng, tags=[["a"]] * ROWS, time=NOW + np.arange(ROWS)).to_dict("records")
     events[0]["seldom"] = 1
     lines = (json.dumps({"features": event}) for event in events)
     Path("day.jsonl").write_text("\n".join(lines))
@@ -117,7 +164,7 @@ def test_the_trainer_names_each_field_that_it_passes_over(rng):
 
 @pytest.mark.parametrize("source", ["topic", "file"])
 def test_a_producer_that_leaves_zeros_out_is_noticed_unless_it_sends_nulls(source, rng):
-    frame = frame_with(rng, trades=rng.poisson(1, ROWS), duels=rng.poisson(0.2, ROWS))
+    frame = frame_with(rng, trades=rng.poisson(0.3, ROWS), reports=rng.poisson(0.03, ROWS))
 
     def read(events):
         Path("day.jsonl").write_text("\n".join(map(json.dumps, events)))
@@ -189,6 +236,6 @@ def test_a_topic_files_and_python_give_the_same_features_entity_time_and_score(m
         (batch,) = open_file(folder / name).batches(layout)
         assert_same(batch.features, batch.entities, batch.ts, batch.segments)
     for rows in (events, frame):
-        read = python_rows.read(rows, layout, features_only=False)
+        read = python_rows.read(rows, layout, skipped=())
         assert_same(read.features, read.entities, read.times, read.segments)
         np.testing.assert_array_equal(detector.score(rows).score, scores)

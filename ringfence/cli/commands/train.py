@@ -58,7 +58,7 @@ def run(
             source.skips_replays = not include_replayed
         if file and (columns["label"] or columns["normal"]):
             source = LabelledSource(events)
-        elif isinstance(source, Table) and source.has_labels(store.layout()):
+        elif isinstance(source, Table) and source.has_labels(source.layout(store.layout())):
             log.warning("rows labelled as anomalies are learned as normal: --label heeds them")
         train = train_candidate if no_promote else refit
         print(train(source, settings.store, options, feedback), flush=True)

@@ -16,7 +16,7 @@ from ringfence_schemas.layout import Layout
 from ringfence_schemas.names import Roles
 from ringfence_schemas.records import Records
 from ringfence_schemas.rows import as_texts, segment_names, with_categories
-from ringfence_schemas.times import MIN_MILLISECONDS, as_time, from_epochs, joined
+from ringfence_schemas.times import as_time, from_epochs, joined, unless_duration
 from ringfence_schemas.values import are_plain_identifiers, as_identifier, as_scalar, as_text
 
 
@@ -68,14 +68,21 @@ class Completion:
             return entities
         keys = plain_keys(self._records.keys) or list(map(self._key, range(len(self._records))))
         hints = as_texts(part.column(Role.HINTED_ENTITY))
+        if 0 in entities:
+            # Protobuf cannot tell an entity of 0 from none, so there the key counts for more.
+            values = self._records.values
+            is_unset = [
+                e == 0 and keys[i] and (values[i] or b" ")[0] == 0
+                for e, i in zip(entities, part.records, strict=True)
+            ]
+            entities = [None if unset else e for e, unset in zip(entities, is_unset, strict=True)]
         return [
             (keys[i] or hint or own_id) if given is None else given
             for given, i, hint, own_id in zip(entities, part.records, hints, ids, strict=True)
         ]
 
     def _key(self, index: int) -> str | None:
-        records = self._records
-        return as_text(key_text(records.keys[index], records.values[index], self._formats))
+        return as_text(key_text(self._records.keys[index], self._formats))
 
     def _identifiers(self, role: Role) -> list[Any]:
         cells = self._part.column(role)
@@ -86,26 +93,34 @@ class Completion:
         )
 
     def _times(self) -> list[Any]:
-        part = self._part
-        cells = self._joined(Role.DATE, Role.TIME)
-        times: list[Any] = cells
-        if part.cells.keys() & {Role.DATE, Role.TIME}:
+        part, sent = self._part, self._records.timestamps
+        cells = part.column(Role.TIME)
+        if usual := part.cells.get(Role.USUAL_TIME):
+            usual = usual if from_epochs(usual) else list(map(unless_duration, usual))
+            cells = (
+                [u if c is None else c for c, u in zip(cells, usual, strict=True)]
+                if any(cells)
+                else usual
+            )
+        if dates := part.cells.get(Role.DATE):
+            cells = list(map(joined, dates, cells))
+        times = cells
+        if part.cells.keys() & {Role.DATE, Role.TIME, Role.USUAL_TIME}:
             times = from_epochs(cells) or self._each(Role.TIME, as_time, cells)
         if all(times):
             return times
-        cells = self._joined(Role.HINTED_DATE, Role.HINTED_TIME)
-        hints: Sequence[int | None] | None = from_epochs(cells) if any(cells) else cells
-        hints = hints or [_hinted_time(cell) for cell in cells]
-        sent = self._records.timestamps
-        return [
-            (hint or max(sent[i], 0)) if given is None else given
-            for given, hint, i in zip(times, hints, part.records, strict=True)
-        ]
+        # A time of zero is what Protobuf makes of none.
+        rows = zip(times, self._hinted_times(), part.records, strict=True)
+        return [given or hint or max(sent[i], 0) for given, hint, i in rows]
 
-    def _joined(self, date: Role, time: Role) -> list[Any]:
-        times = self._part.column(time)
+    def _hinted_times(self) -> Sequence[int | None]:
+        cells = self._part.column(Role.HINTED_TIME)
+        if dates := self._part.cells.get(Role.HINTED_DATE):
+            cells = list(map(joined, dates, map(unless_duration, cells)))
         return (
-            list(map(joined, self._part.cells[date], times)) if date in self._part.cells else times
+            (from_epochs(cells) or list(map(_hinted_time, cells)))
+            if any(cells)
+            else [None] * len(cells)
         )
 
     def _each(self, role: Role, convert: Callable[[Any], Any], cells: list[Any]) -> list[Any]:
@@ -123,8 +138,6 @@ class Completion:
 
 
 def _hinted_time(cell: object) -> int | None:
-    if cell is not None:
-        with suppress(ValueError):
-            # A small number is more likely a duration.
-            return time if (time := as_time(cell) or 0) >= MIN_MILLISECONDS else None
+    with suppress(ValueError):
+        return as_time(unless_duration(cell))
     return None

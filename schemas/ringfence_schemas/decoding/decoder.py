@@ -41,7 +41,7 @@ class Decoder:
         return message, self._plan(message.form, tuple(message.leaves), roles)
 
     def key(self, record: Record) -> str | None:
-        return as_text(key_text(record.key, record.value, self._formats))
+        return as_text(key_text(record.key, self._formats))
 
     def fields(self, value: bytes | None) -> Any:
         """Any message, such as an alert or a verdict, as Python values. Raises `BadRecordError`."""

@@ -8,7 +8,7 @@ from ringfence_schemas.decoding.confluent_format import Confluent, Registry
 from ringfence_schemas.decoding.json_format import Json
 from ringfence_schemas.decoding.message import Message
 from ringfence_schemas.decoding.msgpack_format import MessagePack
-from ringfence_schemas.decoding.wire_format import HEADER_BYTES, WireFormat
+from ringfence_schemas.decoding.wire_format import WireFormat
 from ringfence_schemas.errors import BadRecordError, Cause
 
 
@@ -38,11 +38,3 @@ class Formats:
             return Message.of(self.fields(value), looks_beside_features=looks_beside_features)
         except RecursionError:
             raise BadRecordError(Cause.OVER_LIMIT, "the record is nested too deeply") from None
-
-    def key_fields(self, key: bytes) -> Any:
-        """A key in Confluent's wire format, or None if it is not one."""
-        try:
-            # No schema has the id 0, and a small Java long starts with those bytes.
-            return self.fields(key) if any(key[:HEADER_BYTES]) else None
-        except BadRecordError:
-            return None

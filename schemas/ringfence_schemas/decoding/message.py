@@ -1,15 +1,23 @@
 """Finds the event in a decoded record, whatever wraps it, and flattens its nested fields."""
 
+import re
 from base64 import b64decode
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
+import msgspec
+
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.limits import MAX_DEPTH, MAX_FIELDS, MAX_WIDTH
+from ringfence_schemas.names import ACCOUNT
 
 Path = tuple[str, ...]
 CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+# The keys under which Avro's JSON wraps a union's value, and MongoDB's JSON a typed one.
+BOXES = {"string", "int", "long", "float", "double", "boolean"}
+BOXES |= {"$oid", "$date", "$numberInt", "$numberLong", "$numberDouble", "$numberDecimal"}
 SPARK_VECTOR_KEYS = {"type", "size", "indices", "values"}
 
 
@@ -49,6 +57,9 @@ class Message:
             keys.append(tuple(event))
             if key == "payload":
                 is_literal &= not _decode_decimals(event["schema"], event[key])
+            if key == "after" and isinstance(event[key], str):
+                # Debezium's MongoDB connector sends the document as JSON text.
+                event[key], is_literal = _document(event[key]), False
             if not isinstance(event := event[key], dict):
                 raise BadRecordError(Cause.EMPTY, "the record is a deletion, and holds no event")
         features = "features" if "features" in event else _other_spelling(event)
@@ -56,7 +67,7 @@ class Message:
         for key, value in event.items():
             if key == features and is_spark_vector(value):
                 leaves[key,], is_literal = spark_values(value), False
-            elif features in (None, key) or looks_beside_features:
+            elif features in (None, key) or looks_beside_features or _is_account(key, value):
                 _flatten((str(key),), value, leaves)
             else:
                 leaves[str(key),] = value
@@ -95,11 +106,33 @@ def spark_values(vector: dict[str, Any]) -> list[Any]:
 
 
 def _flatten(path: Path, value: object, leaves: dict[Path, Any]) -> None:
+    if isinstance(value, dict) and len(value) <= 2:
+        value = _unboxed(value)
     if isinstance(value, dict) and len(path) < MAX_DEPTH:
         for key, inner in value.items():
             _flatten((*path, str(key)), inner, leaves)
     else:
         leaves[path] = value
+
+
+def _unboxed(value: dict[Any, Any]) -> object:
+    """Some tools write one value as a small map."""
+    if len(value) == 1 and value.keys() <= BOXES:
+        inner = next(iter(value.values()))
+        return _unboxed(inner) if isinstance(inner, dict) else inner
+    if value.keys() == {"scale", "value"} and isinstance(value["value"], str | bytes):
+        with suppress(TypeError, ValueError, ArithmeticError):
+            return _decimal(value["value"], value["scale"])
+    return value
+
+
+def _decimal(digits: str | bytes, scale: Any) -> Decimal:
+    raw = b64decode(digits[:100], validate=True) if isinstance(digits, str) else digits[:100]
+    return Decimal(int.from_bytes(raw, signed=True)).scaleb(-int(scale))
+
+
+def _is_account(key: object, value: object) -> bool:
+    return isinstance(value, dict) and bool(re.fullmatch(ACCOUNT, str(key).lower()))
 
 
 def _other_spelling(event: dict[str, Any]) -> str | None:
@@ -109,8 +142,19 @@ def _other_spelling(event: dict[str, Any]) -> str | None:
 def _wrapped_key(event: dict[str, Any]) -> str | None:
     if len(event) == 2 and event.keys() == {"schema", "payload"}:
         return "payload"
-    is_change = "after" in event and "op" in event and "features" not in event
-    return "after" if is_change and isinstance(event["after"], dict | None) else None
+    if "after" not in event or "op" not in event or "features" in event:
+        return None
+    after = event["after"]
+    return "after" if isinstance(after, dict | None) or str(after).startswith("{") else None
+
+
+def _document(text: str) -> object:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError as error:
+        raise BadRecordError(
+            Cause.UNDECODABLE, f"Debezium's `after` is not JSON: {error}"
+        ) from None
 
 
 def _decode_decimals(schema: object, values: object) -> bool:
@@ -123,8 +167,7 @@ def _decode_decimals(schema: object, values: object) -> bool:
         try:
             value = values.get(field["field"])
             if field.get("name") == CONNECT_DECIMAL and isinstance(value, str):
-                digits = int.from_bytes(b64decode(value[:100]), signed=True)
-                values[field["field"]] = Decimal(digits).scaleb(-int(field["parameters"]["scale"]))
+                values[field["field"]] = _decimal(value, field["parameters"]["scale"])
                 found = True
         except (TypeError, LookupError, ValueError, ArithmeticError):
             raise BadRecordError(Cause.BAD_FIELD, "Kafka Connect's `schema` is damaged") from None

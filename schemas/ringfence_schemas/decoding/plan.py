@@ -7,7 +7,13 @@ from typing import Any
 from ringfence_schemas.decoding.message import Form, Message, Path
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.names import Roles, guess_roles, is_row_index, match_names, normalise_name
+from ringfence_schemas.names import (
+    Roles,
+    best_guesses,
+    guess_roles,
+    is_row_index,
+    match_names,
+)
 from ringfence_schemas.values import as_number
 
 
@@ -17,6 +23,8 @@ class Role(Enum):
     DATE = "date"
     TIME = "time"
     LABEL = "label"
+    # In a field with a name such as `time`, a small number is a duration.
+    USUAL_TIME = "usual time"
     # Beside `features`, a usual name such as `user_id` is only a hint. The key outranks it, and a
     # value that is no time does no harm.
     HINTED_ENTITY = "hinted entity"
@@ -27,6 +35,7 @@ class Role(Enum):
 Cell = Role | str
 """A role, or the name of a category, a carried field or a segment's field."""
 STANDARD_NAMES = {"id": Role.ID, "entity": Role.ENTITY, "ts": Role.TIME, "label": Role.LABEL}
+FLAT_ROLES = {role.value: role for role in Role} | {"time": Role.USUAL_TIME}
 HINTS = {"entity": Role.HINTED_ENTITY, "date": Role.HINTED_DATE, "time": Role.HINTED_TIME}
 
 
@@ -92,18 +101,21 @@ class Plan:
     def _guess_roles(self, paths: list[Path]) -> None:
         if self.form.features and not self._beside:
             return
-        names = list(map(self.form.name, paths))
-        has_time = Role.TIME in self.cells
+        names, has_time = list(map(self.form.name, paths)), Role.TIME in self.cells
+        # Beside `features`, only a name in the same letter case is more than a hint.
+        spelled = str.lower if self.form.features != "features" else str
         for path, name in zip(paths, names, strict=True):
-            if role := STANDARD_NAMES.get(normalise_name(name)):
+            if role := STANDARD_NAMES.get(spelled(name) if name.lower() != "id" else "id"):
                 self.cells.setdefault(role, path)
-        for path, name, guess in zip(paths, names, guess_roles(names), strict=True):
-            if path in self.cells.values() or is_row_index(name) or (has_time and guess == "date"):
-                continue
-            if self.form.features and guess in HINTS:
-                self.cells.setdefault(HINTS[guess], path)
-            elif not self.form.features and guess in {role.value for role in Role}:
-                self.cells.setdefault(Role(guess), path)
+        guessed = [
+            place
+            for place, role in enumerate(guess_roles(names))
+            if role and not is_row_index(names[place]) and paths[place] not in self.cells.values()
+        ]
+        usual = HINTS if self.form.features else FLAT_ROLES
+        for guess, place in best_guesses(names, guessed).items():
+            if guess in usual and not (has_time and guess in ("date", "time")):
+                self.cells.setdefault(usual[guess], paths[place])
 
 
 def read_number(value: Any, name: object) -> float:

@@ -24,7 +24,7 @@ from ringfence_schemas.names import Roles
 from ringfence_schemas.rows import from_origins
 from ringfence_schemas.values import Scalar
 
-NUMBER: Any = float | bool | None
+NUMBER_TYPE: Any = float | bool | None
 
 
 class Shape:
@@ -49,7 +49,7 @@ class Shape:
         self._required = _contested(plan, layout, roles)
         self._attributes: dict[Path, str] = {}
         self._pack = struct.Struct(f"{layout.numbers}d").pack
-        vector: Any = Annotated[tuple[NUMBER, ...], Meta(max_length=layout.numbers)]
+        vector: Any = Annotated[tuple[NUMBER_TYPE, ...], Meta(max_length=layout.numbers)]
         self._parse = self._parser(vector)
         self._cells = {cell: self._getter(path) for cell, path in plan.cells.items()}
         self._read_vectors = None
@@ -121,7 +121,7 @@ class Shape:
                 leaves[path] = vector, field()
             elif path in numbers:
                 leaves[path] = (
-                    Scalar if path in cells else NUMBER,
+                    Scalar if path in cells else NUMBER_TYPE,
                     self._default(path, self._absent),
                 )
             else:
