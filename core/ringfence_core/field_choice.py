@@ -24,7 +24,7 @@ from ringfence_core.role_checks import CHECKED_ROLES, suits_role
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Category, Layout
 from ringfence_schemas.names import Roles, guess_roles, match_names, normalise_name
-from ringfence_schemas.times import as_time
+from ringfence_schemas.times import MIN_MILLISECONDS, as_time
 
 DOUBTFUL = Kind.MAYBE_ID, Kind.MAYBE_CLOCK
 EVENT_TIME_WORDS = {"unix", "epoch", "event"}
@@ -98,7 +98,7 @@ class FieldChoice:
         found = {
             "time" if role == "date" else role for role in (*found, *self.passed_over.values())
         }
-        if "entity" in guessed.values() and "entity" not in found:
+        if "entity" in guessed.values() and "entity" not in self.passed_over.values():
             samples = {name: dataclasses.replace(v, entities=None) for name, v in samples.items()}
         self._samples = {name: v for name, v in samples.items() if name not in self.passed_over}
         self.kinds = {name: self._kind(name, values) for name, values in self._samples.items()}
@@ -167,5 +167,8 @@ class FieldChoice:
         if self.kinds[name] is Kind.CLOCK:
             with suppress(ValueError):
                 times = np.array([as_time(cell) or 0 for cell in cells[:: 1 + len(cells) // 200]])
-                return bool(times.all() and (rises(times) or EVENT_TIME_WORDS & {*words(name)}))
+                return bool(
+                    times.min() >= MIN_MILLISECONDS
+                    and (rises(times) or EVENT_TIME_WORDS & {*words(name)})
+                )
         return False

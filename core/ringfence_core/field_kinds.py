@@ -188,7 +188,7 @@ def _judge_numbers(named: list[str], numbers: Vector) -> Kind:
     # The ratio is a half for evenly spread values, and under a third for a bell or a long tail.
     is_even = distinct >= MIN_DISTINCT and 0.4 < inner / (outer or np.inf) < 0.65
     if is_whole and distinct > 2 and is_named_like_id(named):
-        is_account = named[-1] in ENTITY_WORDS
+        is_account = bool(ENTITY_WORDS.intersection(named[-2:]))
         if low >= 1000 or (is_even and (is_account or high >= 1000)):
             return Kind.ID
         if is_account and distinct >= MIN_DISTINCT:

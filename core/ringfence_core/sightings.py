@@ -40,7 +40,7 @@ class Sighting(NamedTuple):
     numbers: Any
     """A number for each of them, or NaN."""
     others: Mapping[str, object] = {}
-    """The values that are not numbers."""
+    """The values that did not come as numbers."""
 
 
 class Sightings:
@@ -116,12 +116,8 @@ class Sightings:
                     values[place] = as_number(value)
                 except ValueError:
                     values[place] = math.nan
-                # A word such as NA is no number, but may be a category's value.
-                if (
-                    math.isnan(values[place])
-                    and not isinstance(value, float | None)
-                    and value != ""
-                ):
+                # Whether `true` or `NA` is a category's value depends on the other events.
+                if not isinstance(value, float | None) and type(value) is not int and value != "":
                     others[names[place]] = value
         numbers = np.array(list(map(as_number, values)) if _is_huge(values) else values, float)
         lacking = np.isnan(numbers)

@@ -122,15 +122,13 @@ class _Fields:
                 self._columns[name].append((np.array(numbers), column))
 
     def values(self, name: str) -> Values:
-        numbers = self._numbers(name)
-        others = [event.others[name] for event in self._events if name in event.others]
-        if not is_text(
-            numbers, sum(str(each).strip().lower() not in MISSING_WORDS for each in others)
-        ):
+        numbers, column = self._numbers(name), self._column(name).tolist()
+        pairs = zip(self._events, column, strict=True)
+        others = [e.others[name] for e, number in pairs if name in e.others and number != number]
+        if not is_text(numbers, sum(str(o).strip().lower() not in MISSING_WORDS for o in others)):
             return Values(numbers)
         if 2 * sum(as_text(each) is None for each in others) > len(others):
             return Values(numbers, is_nested=True)
-        column = self._column(name).tolist()
         texts = [as_text(e.others.get(name, n)) for e, n in zip(self._events, column, strict=True)]
         is_filled = np.array([text is not None for text in texts])
         return Values(numbers, list(filter(None, texts)), self._entities[is_filled])

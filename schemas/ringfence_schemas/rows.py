@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def segment_names(columns: Sequence[Sequence[Any]]) -> list[str | None] | None:
 
 def _once_each(convert: Callable[[Any], str | None], cells: Sequence[Any]) -> list[str | None]:
     try:
-        return list(map(cache(convert), cells))
+        return list(map(lru_cache(maxsize=None, typed=True)(convert), cells))
     except TypeError:
         # A container cannot be a cache's key.
         return list(map(convert, cells))

@@ -119,11 +119,12 @@ def test_values_overrule_a_role_that_the_name_suggests(layout_of, rng):
         time=rng.gamma(9, size=ROWS),
         user_id=[f"p{n}" for n in range(ROWS)],
         timestamp=times,
-        tier=rng.choice(["1", "2", "vip"], ROWS),
+        tier=rng.choice(np.array([1, "2.50", True, "vip"], object), ROWS),
         **{"class": rng.choice(["mage", "tank"], ROWS), "cpu.user": rng.random(ROWS)},
     )
     layout = layout_of(frame)
     assert layout.fields == (*BASE, "time", "cpu.user", "device", "tier", "class")
+    assert sorted(map(str.lower, layout.categories[1].values)) == ["1", "2.50", "true", "vip"]
     unaware = layout_of(frame[list(BASE)])
     for each in (layout, unaware):
         (sent,) = topic(frame.to_dict("records")).batches(each)
