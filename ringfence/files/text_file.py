@@ -63,7 +63,7 @@ class TextFile:
 def open_text(path: Path, encoding: str | None = None) -> TextFile:
     with path.open("rb") as file:
         if file.read(4) in WORKBOOK_MAGICS:
-            sheet = _first_sheet_as_csv(path)
+            sheet = _largest_sheet_as_csv(path)
             return TextFile(path.name, lambda: io.BytesIO(sheet))
     try:
         "".encode(encoding := codecs.lookup(encoding or "utf-8").name)
@@ -72,19 +72,20 @@ def open_text(path: Path, encoding: str | None = None) -> TextFile:
     return TextFile(path.name, lambda: pa.input_stream(path, compression="detect"), encoding)
 
 
-def _first_sheet_as_csv(path: Path) -> bytes:
+def _largest_sheet_as_csv(path: Path) -> bytes:
     """As CSV, a sheet gets the same search for its header, and the same reading of its cells."""
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         sheets = [each for each in map(book.get_sheet_by_name, book.sheet_names) if each.height]
+        sheets.sort(key=lambda sheet: -sheet.height * sheet.width)
         rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
     except CalamineError as error:
         raise RingfenceError(
             f"{path.name} is not a readable workbook. If it is an archive, unpack it ({error})"
         ) from None
     if len(sheets) > 1:
-        log.warning("only the first sheet is read", file=path.name, sheet=sheets[0].name)
+        log.warning("only the largest sheet is read", file=path.name, sheet=sheets[0].name)
     text = io.StringIO()
     csv.writer(text).writerows(row[(sheets[0].start or (0, 0))[1] :] for row in rows)
     return text.getvalue().encode()

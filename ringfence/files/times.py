@@ -25,10 +25,10 @@ class TimeReader:
         """Return epoch milliseconds, with 0 for an empty cell."""
         if dates is None and (times := _parse_vectorised(column)):
             return times
-        for cells in (each.to_pylist() for each in (column, dates) if each is not None):
+        for place, cells in enumerate(e.to_pylist() for e in (column, dates) if e is not None):
             if cells and all(SPREADSHEET_DAY.fullmatch(str(cell)) for cell in cells):
                 problem = "may count a spreadsheet's days: format it as a date"
-                raise CellError(0, f"{cells[0]!r} {problem}")
+                raise CellError(0, f"{cells[0]!r} {problem}", place)
         cells = list(map(self._plausible, column.to_pylist()))
         return self._parse_each_cell(
             cells if dates is None else list(map(joined, dates.to_pylist(), cells))
