@@ -122,6 +122,7 @@ class Track(ExitStack):
             pd.DataFrame(map(segment_of, range(len(rows))))
         )
         segments = segment_by.split(",") if segment_by else ()
+        frame = frame if segments else frame[names]
         ringfence.fit(frame, feature_names=names, segment_by=segments, device="cpu").save(store)
         peer = Peer(PyodPair(rows[:5000], **BRIEFLY), feature_names(width))
         (store / "peer.pickle").write_bytes(pickle.dumps(peer))

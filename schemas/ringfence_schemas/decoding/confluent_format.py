@@ -1,6 +1,9 @@
 """Confluent's wire format: a zero, a schema's id, and then Avro, Protobuf or JSON."""
 
 import time
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -48,11 +51,14 @@ class Confluent(WireFormat):
     def parser(self, kind: type[Struct]) -> Parser:
         parsers: dict[bytes, Parser] = {}
 
-        def parse(value: bytes) -> Any:
-            header = value[:HEADER_BYTES]
-            if header not in parsers:
-                parsers[header] = self._reader_for(header).parser(kind, value)
-            return parsers[header](value)
+        def parse(values: Sequence[bytes]) -> list[Any]:
+            events = []
+            for header, group in groupby(values, itemgetter(slice(HEADER_BYTES))):
+                alike = list(group)
+                if header not in parsers:
+                    parsers[header] = self._reader_for(header).parser(kind, alike[0])
+                events += parsers[header](alike)
+            return events
 
         return parse
 
@@ -101,4 +107,4 @@ class _JsonReader(BodyReader):
 
     def parser(self, struct: type[Struct], example: bytes) -> Parser:
         parse = Json().parser(struct)
-        return lambda value: parse(value[HEADER_BYTES:])
+        return lambda values: parse([value[HEADER_BYTES:] for value in values])

@@ -11,7 +11,7 @@ from msgspec import Raw
 from numpy.typing import NDArray
 
 from ringfence_schemas.decoding.vectorised import JsonArrays
-from ringfence_schemas.decoding.wire_format import Parser, VectorReader, WireFormat
+from ringfence_schemas.decoding.wire_format import Getter, Parser, VectorReader, WireFormat, each
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.limits import MAX_JSON_BYTES
 
@@ -37,10 +37,10 @@ class Json(WireFormat):
             return msgspec.msgpack.decode(msgspec.msgpack.encode(parsed))
 
     def parser(self, kind: type) -> Parser:
-        return msgspec.json.Decoder(kind, strict=False).decode
+        return each(msgspec.json.Decoder(kind, strict=False).decode)
 
     def vector_reader(
-        self, parser_for: Callable[[Any], Parser], vector_of: Parser, width: int
+        self, parser_for: Callable[[Any], Parser], vector_of: Getter, width: int
     ) -> VectorReader | None:
         if not HAS_SIMDJSON:
             return None
@@ -50,8 +50,7 @@ class Json(WireFormat):
             """Cut each record's array out, and parse all the arrays together."""
             heads, _, rests = zip(*map(bytes.partition, values, repeat(b"[")), strict=True)
             arrays, _, tails = zip(*map(bytes.partition, rests, repeat(b"]")), strict=True)
-            emptied = map(b"[]".join, zip(heads, tails, strict=True))
-            events = list(map(parse_other_fields, emptied))
+            events = parse_other_fields(list(map(b"[]".join, zip(heads, tails, strict=True))))
             # If a record has a second array, its first one may not be the features.
             if b"[" in b"".join(tails):
                 raise ValueError

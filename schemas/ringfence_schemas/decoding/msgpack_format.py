@@ -9,7 +9,7 @@ from msgspec import Meta, Raw
 from numpy.typing import NDArray
 
 from ringfence_schemas.decoding.vectorised import FLOAT_MARKERS, MessagePackArrays
-from ringfence_schemas.decoding.wire_format import Parser, VectorReader, WireFormat
+from ringfence_schemas.decoding.wire_format import Getter, Parser, VectorReader, WireFormat, each
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.limits import MAX_BLOCK_ROWS, MAX_FIELDS, MAX_JSON_BYTES, MAX_RECORD_BYTES
 from ringfence_schemas.values import Scalar
@@ -44,10 +44,10 @@ class MessagePack(WireFormat):
         return {name: _field(raw, is_flat=len(raw) > least) for name, raw in fields.items()}
 
     def parser(self, kind: type) -> Parser:
-        return msgspec.msgpack.Decoder(kind, strict=False).decode
+        return each(msgspec.msgpack.Decoder(kind, strict=False).decode)
 
     def vector_reader(
-        self, parser_for: Callable[[Any], Parser], vector_of: Parser, width: int
+        self, parser_for: Callable[[Any], Parser], vector_of: Getter, width: int
     ) -> VectorReader:
         size = Meta(min_length=4 * width, max_length=4 * width)
         parse_bin = parser_for(Annotated[bytes if width < MIN_VIEWED_WIDTH else memoryview, size])
@@ -56,10 +56,10 @@ class MessagePack(WireFormat):
         reader_by_size = {reader.array_bytes: reader for reader in readers}
 
         def read(values: Sequence[bytes]) -> tuple[list[Any], NDArray[Any]]:
-            if reader := reader_by_size.get(len(vector_of(parse_raw(values[0])))):
-                events = list(map(parse_raw, values))
+            if reader := reader_by_size.get(len(vector_of(parse_raw(values[:1])[0]))):
+                events = parse_raw(values)
                 return events, reader.matrix(list(map(vector_of, events)))
-            events = list(map(parse_bin, values))
+            events = parse_bin(values)
             rows = bytearray().join(map(vector_of, events))
             return events, np.frombuffer(rows, "<f4").reshape(-1, width)
 

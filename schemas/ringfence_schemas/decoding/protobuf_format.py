@@ -1,12 +1,13 @@
 """Protobuf. A plain number that a record leaves out is zero, and an `optional` one is missing."""
 
 from base64 import b64decode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from importlib import import_module
-from operator import attrgetter
+from itertools import starmap
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -55,26 +56,28 @@ class ProtobufReader(BodyReader):
         """If a message's fields are all plain, and in the struct's order, no dict is needed."""
         general = super().parser(struct, example)
         indexes, body = _message_indexes(example, HEADER_BYTES)
-        kind, start, expected = self._message_class(indexes), example[:body], general(example)
+        kind, (expected,) = self._message_class(indexes), general([example])
         names = tuple(field.name for field in kind.DESCRIPTOR.fields if not _is_special(field))
         if not 1 < len(names) == len(kind.DESCRIPTOR.fields):
             return general
-        values, from_string = attrgetter(*names), kind.FromString
+        head, tail, fields = (
+            itemgetter(slice(body)),
+            itemgetter(slice(body, None)),
+            attrgetter(*names),
+        )
 
-        def direct(value: bytes) -> Any:
-            if not value.startswith(start):
-                return general(value)
+        def direct(values: Sequence[bytes]) -> list[Any]:
+            if set(map(head, values)) != {head(example)}:
+                return general(values)
             try:
-                return struct(*values(from_string(value[body:])))
+                return list(starmap(struct, map(fields, map(kind.FromString, map(tail, values)))))
             except DecodeError as error:
                 raise ValueError(error) from None
 
         with suppress(TypeError):
             in_order = struct.__struct_encode_fields__[: len(names)] == names
             # A number in a string field has to be converted, so that the types then differ.
-            texts = [
-                [type(v) is str for v in astuple(each)] for each in (direct(example), expected)
-            ]
+            texts = [[type(v) is str for v in astuple(e)] for e in (*direct([example]), expected)]
             return direct if in_order and texts[0] == texts[1] else general
         return general
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.decoding.message import Message, Path
 from ringfence_schemas.decoding.plan import Cell, Plan
-from ringfence_schemas.decoding.wire_format import DECLINED, Parser, WireFormat
+from ringfence_schemas.decoding.wire_format import DECLINED, Getter, Parser, WireFormat
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.names import Roles
 from ringfence_schemas.rows import from_origins
@@ -70,7 +70,7 @@ class Shape:
 
     def accepts(self, value: Any) -> bool:
         try:
-            numbers = self._numbers(self._parse(value))
+            numbers = self._numbers(self._parse([value])[0])
             return not self.form.is_vector or len(numbers) == self._layout.numbers
         except DECLINED:
             with suppress(*DECLINED):
@@ -84,7 +84,7 @@ class Shape:
         if self._read_vectors:
             with suppress(*DECLINED):
                 return self._read_vectors(values)
-        events, width = list(map(self._parse, values)), self._layout.numbers
+        events, width = self._parse(values), self._layout.numbers
         rows = events
         for step in self._steps:
             rows = list(map(step, rows))
@@ -95,7 +95,7 @@ class Shape:
             numbers = np.array(rows, float)
         return events, numbers.reshape(len(events), width)
 
-    def _quick_steps(self) -> list[Parser]:
+    def _quick_steps(self) -> list[Getter]:
         """If one struct holds all the numbers, a tuple of it is quicker than a look-up of each."""
         names = [
             self._attributes.get(path or (), "").rpartition(".") for path in self._plan.numbers
@@ -110,7 +110,7 @@ class Shape:
         )
         return [*(attrgetter(parent) for parent in parents if parent), astuple, pick]
 
-    def _getter(self, *paths: Path | None) -> Parser:
+    def _getter(self, *paths: Path | None) -> Getter:
         return attrgetter(*(self._attributes[path] if path else "absent" for path in paths))
 
     def _parser(self, vector: Any) -> Parser:

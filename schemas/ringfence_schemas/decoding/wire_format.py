@@ -26,7 +26,9 @@ DECLINED = (
 HEADER_BYTES = 5
 """In Confluent's wire format, a zero and a schema's id come before the body."""
 
-Parser = Callable[[Any], Any]
+Getter = Callable[[Any], Any]
+Parser = Callable[[Sequence[Any]], list[Any]]
+"""Parses a run of records into structs."""
 VectorReader = Callable[[Sequence[Any]], tuple[list[Any], NDArray[Any]]]
 """Reads a run of records into structs, and a matrix of their vectors."""
 
@@ -49,7 +51,7 @@ class WireFormat(ABC):
         """A parser of records into this struct."""
 
     def vector_reader(
-        self, parser_for: Callable[[Any], Parser], vector_of: Parser, width: int
+        self, parser_for: Callable[[Any], Parser], vector_of: Getter, width: int
     ) -> VectorReader | None:
         """A reader that creates no Python floats. `parser_for` takes the type of the vector."""
         return None
@@ -64,5 +66,8 @@ class BodyReader(ABC):
 
     def parser(self, struct: type[Struct], example: bytes) -> Parser:
         """A parser into this struct, of records such as the example."""
-        fields = self.fields
-        return lambda value: msgspec.convert(fields(value), struct, strict=False)
+        return each(lambda value: msgspec.convert(self.fields(value), struct, strict=False))
+
+
+def each(parse: Getter) -> Parser:
+    return lambda values: list(map(parse, values))
