@@ -12,6 +12,7 @@ from ringfence_cases.ranks import activity_bands, ranked, tail_scores
 from ringfence_cases.unusualness import unusualness
 from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
+from ringfence_schemas.layout import Layout
 
 # A farm's member ranks like an entity of this tail score. It is high, because lone entities also
 # have turns of their own.
@@ -19,6 +20,9 @@ FARM_SCORE = 4
 # An entity is unlike its past from this log-likelihood ratio on. A lower one finds subtler changes,
 # and more players on an odd day.
 MIN_CHANGE_EVIDENCE = 3
+# Two entities with different values of a category lie about this far apart in it, where a number's
+# standard deviation is 1. More splits farms whose members vary it, and isolates uncommon values.
+CATEGORY_DISTANCE = 0.25
 
 
 class Signals:
@@ -29,16 +33,24 @@ class Signals:
     ) -> None:
         """`comparable` holds the entities' means, standardised by any segments."""
         self.profiles = profiles
-        self.points = ranked(profiles.means)
+        self.points = _points(profiles.means, profiles.layout)
         self.neighbours = neighbours = Neighbours.of(self.points, seed)
         self.bands = activity_bands(profiles.events)
         self.own_past = OwnPast.of(profiles)
 
         # Farms may span segments, but an entity is unusual only among its own.
         within = (
-            neighbours if comparable is profiles.means else Neighbours.of(ranked(comparable), seed)
+            neighbours
+            if comparable is profiles.means
+            else Neighbours.of(_points(comparable, profiles.layout), seed)
         )
-        unusual = unusualness(profiles.overall[:, -1], comparable, within, self.bands, seed)
+        unusual = unusualness(
+            profiles.overall[:, -1],
+            comparable[:, : profiles.layout.numbers or None],
+            within,
+            self.bands,
+            seed,
+        )
         # Somebody always ranks first, so the evidence has to be strong in itself too.
         strength = (self.own_past.evidence - MIN_CHANGE_EVIDENCE).clip(min=0) / np.log(10)
         changed = np.minimum(tail_scores(self.own_past.evidence, self.bands), strength)
@@ -82,3 +94,12 @@ class Signals:
         if profiles.events.max() > 1:
             columns += [ranked(profiles.overall.variance[:, :-1]), np.log(profiles.events), changed]
         return np.hstack([np.reshape(c, (len(profiles), -1)) for c in columns], dtype=np.float32)
+
+
+def _points(means: Matrix, layout: Layout) -> Matrix:
+    """Ranks would put an uncommon value far from everybody, so categories keep their shares."""
+    points = ranked(means[:, : layout.numbers])
+    if not layout.categories:
+        return points
+    shares = np.nan_to_num(means[:, layout.numbers :])
+    return np.hstack([points, CATEGORY_DISTANCE * (shares - shares.mean(axis=0))], dtype=np.float32)

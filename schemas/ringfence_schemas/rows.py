@@ -15,7 +15,7 @@ from ringfence_schemas.messages import FeatureArray, FeatureMap
 from ringfence_schemas.text import printable
 from ringfence_schemas.values import as_text
 
-OTHER = "(a rare value)"
+OTHER = "a rare value"
 """Stands in for a value outside a category's vocabulary, once its text is no longer known."""
 
 

@@ -98,10 +98,11 @@ def test_a_sender_cannot_make_segments_without_bound(rng, monkeypatch):
     assert count(numbers % 30, numbers) == 10
 
 
-def test_the_queue_gives_a_segment_no_more_than_its_share(training):
+def test_the_queue_gives_a_segment_or_an_uncommon_value_no_more_than_its_share(training):
     frame = training[:4000]
     cases = ringfence.triage(frame, segment_by="server").cases(100)
     assert 2 <= sum(case.segment == "asia" for case in cases) <= 22
+    assert frame.system[[case.entity for case in cases]].isin(["linux", "bsd"]).sum() <= 12
 
 
 def test_a_stream_is_trained_scored_appealed_and_refitted(one_stream, training, later):
