@@ -177,6 +177,9 @@ def _label(add: AddCommand) -> None:
         "--from", dest="ban_list", type=Path, metavar="FILE", help="a list of entities"
     )
     command.add_argument(
+        "--allow-unseen", action="store_true", help="take a list that matches nobody"
+    )
+    command.add_argument(
         "--events", type=Path, metavar="FILE", help="find the entities' events here, without Kafka"
     )
     _add_time_range(command)

@@ -45,3 +45,16 @@ def test_commands_that_need_no_model_do_not_import_torch():
     imports = "".join(f"import ringfence.cli.commands.{name}; " for name in commands)
     code = f"{imports}import sys; print(*sys.modules)"
     assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_a_ban_list_that_matches_nobody_is_an_error():
+    Path("day.csv").write_text(
+        "player,hours\n" + "".join(f"{n},{n % 7}\n" for n in range(1030, 1060))
+    )
+    Path("bans.txt").write_text("\n".join(map(str, range(5))))
+    label = "label", "anomalous", "--from", "bans.txt", "--events", "day.csv"
+    assert "matches nobody" in run(*label).err
+    assert not VerdictStore("models").read()
+    assert run(*label, "--allow-unseen").code == 0
+    Path("bans.txt").write_text("1038.0\n7\n8\n9\n10\n")
+    assert "No events were found yet for 4" in run(*label).out

@@ -26,6 +26,9 @@ from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Label, Verdict
 from ringfence_schemas.text import printable
 
+# A shorter ban list may well hold only strangers. A longer one that does has the wrong ids.
+MIN_CHECKED_LIST = 5
+
 
 def run(
     settings: Settings,
@@ -35,6 +38,7 @@ def run(
     farm: str | None,
     left_out: list[str],
     ban_list: Path | None,
+    allow_unseen: bool,
     events: Path | None,
     author: str | None,
     note: str | None,
@@ -66,6 +70,16 @@ def run(
         ledger = _with_examples(ledger, settings, database if board else None, events, columns)
         unseen = {str(each.entity) for each in ledger if not (each.examples or each.period)}
         _refuse_strangers(unseen.intersection(entities), settings, board, events)
+        is_astray = (
+            len(set(listed)) >= MIN_CHECKED_LIST and unseen.issuperset(listed) and not repeated
+        )
+        if is_astray and not (
+            allow_unseen or verdict == "undecided" or (board and board.known(listed))
+        ):
+            raise RingfenceError(
+                f"nothing was recorded, because the list matches nobody: {listed[0]!r} and the"
+                " others have no events. Check --entity, or add --allow-unseen"
+            )
 
     if given and not events:
         Feedback.of(settings).publish(list(ledger), settings.output_format)
