@@ -18,14 +18,16 @@ NEEDS = {
     " GET /farms/1, GET /overview, GET /models, GET /deliveries, GET /api/cases, GET /api/search,"
     " GET /api/account, GET /api/farms, GET /api/farms/1, GET /api/actions, GET /api/weeks,"
     " GET /api/alerts/1/appeal, GET /api/models, GET /api/deliveries, GET /api/status,"
-    " GET /api/openapi.json, POST /sign-out",
+    " GET /api/models/shadow, GET /api/openapi.json, POST /sign-out",
     "analyst": "POST /next, POST /account/verdict, POST /actions/1/undo, POST /farms/1/count,"
     " POST /farms/1/verdict, POST /deliveries/retry, POST /api/cases/next, POST /api/verdicts,"
     " POST /api/farms/1/verdicts, POST /api/actions/1/undo, POST /api/deliveries/retry",
     "admin": "POST /account/forget, POST /models/1/promote, POST /models/1/rollback,"
     " POST /deliveries/1/discard, GET /tokens, POST /tokens, POST /tokens/1/revoke,"
     " DELETE /api/account, POST /api/models/1/promote, POST /api/models/rollback,"
-    " DELETE /api/deliveries/1, GET /api/tokens, POST /api/tokens, DELETE /api/tokens/1",
+    " DELETE /api/deliveries/1, GET /api/tokens, POST /api/tokens, DELETE /api/tokens/1,"
+    " POST /models/1/shadow, POST /models/end-trial, POST /api/models/1/shadow,"
+    " DELETE /api/models/shadow",
 }
 ROUTES = {route: role for role, routes in NEEDS.items() for route in routes.split(", ")}
 

@@ -8,9 +8,8 @@ from hypothesis.extra.numpy import arrays
 import ringfence
 from ringfence.demo import game
 from ringfence_core.detector.calibration import Calibration
-from ringfence_core.scoring import Decoded
+from ringfence_core.scoring import StreamScorer
 from ringfence_schemas import encode_block
-from ringfence_schemas.decoding import Decoder
 from tests.harness import records_of
 
 ANY_ROWS = arrays(np.float32, st.tuples(st.integers(1, 40), st.just(len(game.FEATURES))))
@@ -39,15 +38,14 @@ def test_fresh_normal_rows_alert_at_about_the_chosen_rate(detector, rng, rate):
     assert rate / 3 < (p_values < rate).mean() < rate * 2.5
 
 
-def test_one_decoded_batch_meets_several_models(detector, players):
-    names = game.FEATURES[:0:-1]
-    other = ringfence.fit(players[:, :0:-1], feature_names=names)
+def test_a_second_model_scores_a_batch_by_its_own_features(detector, players):
+    narrow = ringfence.fit(players[:, :0:-1], feature_names=game.FEATURES[:0:-1])
     records = records_of(encode_block(players, names=game.FEATURES))
-    decoded = Decoded.of(records, detector.model.layout, Decoder())
-    for model, rows in [(detector.model, players), (other.model, players[:, :0:-1])]:
-        np.testing.assert_allclose(decoded.score(model).scores.score, model.score(rows).score, 1e-4)
-    with pytest.raises(ringfence.RingfenceError, match="without some of this model's features"):
-        Decoded.of(records, other.model.layout, Decoder()).score(detector.model)
+    for first in (detector, narrow):
+        scored = StreamScorer(first.model).score(records)
+        for second, rows in [(detector.model, players), (narrow.model, players[:, :0:-1])]:
+            again = StreamScorer(second).score_again(scored)
+            np.testing.assert_allclose(again.scores.score, second.score(rows).score, 1e-4)
 
 
 def test_bots_are_caught(detector, bots):
