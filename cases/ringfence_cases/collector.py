@@ -134,8 +134,7 @@ class Collector:
         limit = SQLITE_WRITE_ENTITIES if self._database.has_one_writer else math.inf
         for records in chunks:
             self._expected |= records.next_offsets()
-            size = sum(map(len, filter(None, records.values)))
-            for part in records.parts(1 + len(records) * PART_BYTES // (1 + size)):
+            for part in records.parts(1 + len(records) * PART_BYTES // (1 + records.value_bytes())):
                 sums.add(part)
             if has_more := time.monotonic() > due or len(sums.profiles) > limit:
                 break

@@ -54,6 +54,9 @@ class Records:
         for start in range(0, len(self), size):
             yield Records(self.topic, *(column[start : start + size] for column in self._columns()))
 
+    def value_bytes(self) -> int:
+        return sum(map(len, filter(None, self.values)))
+
     def next_offsets(self) -> dict[int, int]:
         """The offset that follows these records in each of their partitions."""
         last = dict(zip(self.partitions, self.offsets, strict=True))

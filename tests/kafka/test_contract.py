@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 from kafka import KafkaProducer
 from kafka.partitioner import murmur2
 
-from ringfence_core.kafka import Connection, KafkaError, confluent, connect, kafka_python
+from ringfence_core.kafka import Connection, KafkaError, confluent, connect, kafka_python, reading
 from ringfence_core.kafka.reading import read_topic
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing
@@ -73,6 +73,13 @@ def test_a_time_range_is_read_from_all_partitions(stream):
     assert [record.value for record in stream.read(topic, since=middle)] == [b"new"] * 20
     before = read_topic(stream.client, topic, until=middle)
     assert [value for chunk in before for value in chunk.values] == [b"old"] * 20
+
+
+def test_large_records_are_read_in_smaller_chunks(stream, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_BYTES", 10_000)
+    stream.publish([bytes(1000)] * 600)
+    first, *rest = map(len, read_topic(stream.client, stream.settings.input_topic))
+    assert first + sum(rest) == 600 and max(rest) <= 10
 
 
 @pytest.mark.usefixtures("real_kafka")

@@ -25,6 +25,6 @@ class BatchSizer:
             self.batch_records * GROWTH,
             self._max_records,
             records_for(BATCH_EVENTS, events),
-            records_for(BATCH_BYTES, sum(map(len, filter(None, records.values)))),
+            records_for(BATCH_BYTES, records.value_bytes()),
         )
         self.part_records = records_for(min(PART_EVENTS, PART_VALUES // width), events)

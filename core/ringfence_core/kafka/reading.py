@@ -8,7 +8,9 @@ from ringfence_core.kafka.interface import METADATA_SECONDS, Client, Consumer, K
 from ringfence_schemas.records import Records
 
 # Larger chunks need fewer polls and more memory.
-CHUNK_RECORDS = 4096
+CHUNK_RECORDS, CHUNK_BYTES = 4096, 2**23
+# The first poll is made before the size of a record is known.
+FIRST_CHUNK_RECORDS = 256
 # A longer poll wakes less often on a quiet topic, but notices the end of the range later.
 POLL_SECONDS = 0.2
 # A longer wait survives longer outages, but reports a dead broker later.
@@ -87,15 +89,14 @@ def read_to_end(
     """Yield the records from these offsets up to the ends of `bounds`."""
     consumer.assign(starts)
     ends = {p: bounds[p].stop for p, start in starts.items() if start < bounds[p].stop}
-    last_record = time.monotonic()
+    last_record, size = time.monotonic(), FIRST_CHUNK_RECORDS
     # Compare positions, not record offsets: a partition may end with transaction markers.
     while left := sum(
         max(ends.get(p, -1) - max(at, starts[p]), 0) for p, at in consumer.positions().items()
     ):
-        records = consumer.poll(
-            min(left, CHUNK_RECORDS) if len(starts) == 1 else CHUNK_RECORDS, POLL_SECONDS
-        )
+        records = consumer.poll(min(left, size) if len(starts) == 1 else size, POLL_SECONDS)
         if records:
+            size = min(CHUNK_RECORDS, 1 + len(records) * CHUNK_BYTES // (1 + records.value_bytes()))
             locations = enumerate(zip(records.partitions, records.offsets, strict=True))
             kept = [i for i, (p, offset) in locations if offset < ends.get(p, 0)]
             yield records if len(kept) == len(records) else records.take(kept)
