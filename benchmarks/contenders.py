@@ -21,6 +21,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from benchmarks.hand_written import HandWritten
 from benchmarks.pyod_pair import BATCH
 from ringfence_worker.memory import tune_for_batches
 from tests.registry import BY_TOPIC, protobuf_class
@@ -175,7 +176,7 @@ def quix_streams(options, peer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("contender", choices=["pyod", "bare", "quix"])
+    parser.add_argument("contender", choices=["pyod", "hand-written", "bare", "quix"])
     for name in ("bootstrap-servers", "kafka-client", "group-id", "store"):
         parser.add_argument(f"--{name}")
     for name in ("input", "scores", "anomalies"):
@@ -186,6 +187,8 @@ def main():
     torch.set_num_threads(1)
     peer = pickle.loads(Path(options.store, "peer.pickle").read_bytes())
     peer.connect(options)
+    if options.contender == "hand-written":
+        peer = HandWritten(peer.pair)
     tune_for_batches()
     confluent = options.kafka_client == "confluent"
 

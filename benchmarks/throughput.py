@@ -29,6 +29,7 @@ class Entry:
     client: str = "confluent"
     flags: tuple[str, ...] = ()
     workers: int = 1
+    shadow: bool = False
 
 
 def duel(backlog):
@@ -70,6 +71,17 @@ RACES = {
         "10% are bad": Entry(backlog=Backlog(bad=0.1)),
         "exactly-once": Entry(flags=ONCE),
         "two workers": Entry(backlog=Backlog(events=2_000_000), workers=2),
+    },
+    "flood": {"none": Entry(), "all alert": Entry(backlog=Backlog(events=400_000, alerting=1))},
+    "flood-784": {
+        "none": Entry(backlog=Backlog("array", 784, 100_000)),
+        "all alert": Entry(backlog=Backlog("array", 784, 60_000, alerting=1)),
+    },
+    "shadow": {"none": Entry(), "a shadow model": Entry(shadow=True)},
+    "limits": {
+        **duel(Backlog()),
+        "msgspec and bare torch": Entry("hand-written"),
+        "only copying": Entry("bare"),
     },
     "quix": {"Quix Streams": Entry("quix"), "Ringfence": Entry()},
 }
@@ -114,7 +126,9 @@ def race(track, entries, rounds):
                 return detector_rate(track, backlog)
             cores = [track.contender_core, track.broker_core][: entry.workers]
             work = *filled(backlog), backlog.width, *entry.flags
-            records = track.rate(entry.contender, *work, client=entry.client, cores=cores)
+            records = track.rate(
+                entry.contender, *work, client=entry.client, cores=cores, shadow=entry.shadow
+            )
             return records * (BLOCK_ROWS if backlog.form == "blocks" else 1)
 
         rates = {entry: [] for entry in entries}

@@ -28,6 +28,8 @@ from ringfence_core.kafka import Connection, connect
 from ringfence_core.kafka.assignment import Assignment
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.logs import configure_logging
+from ringfence_core.store.documents import Training
+from ringfence_core.store.models import ModelStore
 from ringfence_schemas import encode_block
 from ringfence_schemas.records import Outgoing
 from tests.registry import Registry, record_schema
@@ -115,8 +117,8 @@ class Track(ExitStack):
         yield
         os.sched_setaffinity(0, {self.broker_core})
 
-    def _train(self, width, segment_by=""):
-        store, names = self.folder / f"{width}{segment_by}", feature_names(width)
+    def _train(self, width, segment_by="", shadow=False):
+        store, names = self.folder / f"{width}{segment_by}{shadow}", feature_names(width)
         rows = simulated_rows(60_000 if segment_by else 20_000, width, seed=1)
         frame = pd.DataFrame(rows, columns=names).join(
             pd.DataFrame(map(segment_of, range(len(rows))))
@@ -124,6 +126,9 @@ class Track(ExitStack):
         segments = segment_by.split(",") if segment_by else ()
         frame = frame if segments else frame[names]
         ringfence.fit(frame, feature_names=names, segment_by=segments, device="cpu").save(store)
+        if shadow:
+            other, models = ringfence.fit(frame[::2], device="cpu").model, ModelStore(store)
+            models.start_trial(models.add(other, Training("Python")))
         peer = Peer(PyodPair(rows[:5000], **BRIEFLY), feature_names(width))
         (store / "peer.pickle").write_bytes(pickle.dumps(peer))
         return store
@@ -144,7 +149,9 @@ class Track(ExitStack):
                 producer.confirm()
 
     @contextmanager
-    def running(self, contender, inputs, width, *flags, client="confluent", cores=None):
+    def running(
+        self, contender, inputs, width, *flags, client="confluent", cores=None, shadow=False
+    ):
         """Yields the processes, their group and their topic of results."""
         program = (
             ["ringfence", "worker"]
@@ -155,7 +162,7 @@ class Track(ExitStack):
             settings = {
                 "bootstrap-servers": self.address,
                 "kafka-client": client,
-                "store": self.store(width, "server,class" if SEGMENTED in flags else ""),
+                "store": self.store(width, "server,class" if SEGMENTED in flags else "", shadow),
                 "group-id": scores,
                 "input-topic": inputs,
                 "scores-topic": scores,
@@ -165,8 +172,8 @@ class Track(ExitStack):
                 "log-level": "error",
                 **{name.replace("_", "-"): each for name, each in self.registry.settings.items()},
             }
-            command = [sys.executable, "-m", *program, *flags]
-            command += [f"--{name}={value}" for name, value in settings.items()]
+            command = [sys.executable, "-m", *program]
+            command += [*(f"--{name}={value}" for name, value in settings.items()), *flags]
             processes = []
             # Quix Streams pins other versions of the clients, so it is installed apart.
             environment = os.environ | ({"PYTHONPATH": str(QUIX)} if contender == "quix" else {})
