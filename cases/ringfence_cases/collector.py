@@ -134,7 +134,7 @@ class Collector:
         limit = SQLITE_WRITE_ENTITIES if self._database.has_one_writer else math.inf
         for records in chunks:
             self._expected |= records.next_offsets()
-            for part in records.parts(1 + len(records) * PART_BYTES // (1 + records.value_bytes())):
+            for part in records.parts(records.count_in(PART_BYTES)):
                 sums.add(part)
             if has_more := time.monotonic() > due or len(sums.profiles) > limit:
                 break

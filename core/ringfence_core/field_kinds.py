@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Self
 
 import numpy as np
 
@@ -63,6 +64,12 @@ class Values:
     entities: Integers | None = None
     """Who sent each of `texts`."""
     is_nested: bool = False
+
+    @classmethod
+    def of_text(cls, numbers: Vector, cells: Sequence[str | None], entities: Integers) -> Self:
+        """`cells` and `entities` have an entry for each event, filled or not."""
+        is_filled = np.array([cell is not None for cell in cells])
+        return cls(numbers, list(filter(None, cells)), entities[is_filled])
 
 
 def is_text(numbers: Vector, words: int) -> bool:

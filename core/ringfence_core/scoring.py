@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Self
 
 import numpy as np
 
@@ -11,42 +10,23 @@ from ringfence_core.population import FeatureOutages
 from ringfence_core.sample import segment_hashes
 from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask
 from ringfence_schemas.decoding import Decoder
-from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
 from ringfence_schemas.records import Records
 from ringfence_schemas.rows import as_features
 
 
 @dataclass(frozen=True)
-class Decoded:
-    """Records and their events. Any model with this layout can score them."""
+class Scored:
+    """Records, their events, and one model's scores."""
 
     records: Records
-    layout: Layout
     batch: Batch
     replayed: Mask
     """For each event, whether `ringfence replay` sent it."""
-
-    @classmethod
-    def of(cls, records: Records, layout: Layout, decoder: Decoder) -> Self:
-        batch, marks = decoder.decode(records, layout), records.replayed()
-        replayed = np.array(marks)[batch.records] if any(marks) else np.zeros(len(batch), bool)
-        return cls(records, layout, batch, replayed)
-
-    def score(self, model: Model, excused: Mask | None = None) -> "Scored":
-        """`excused` marks the model's features that an event may lack without being unusual."""
-        excused = np.zeros(model.layout.width, bool) if excused is None else excused
-        scores = model.score(self.batch.features, excused, segment_hashes(self.batch.segments))
-        return Scored(self.records, self.layout, self.batch, self.replayed, model, scores, excused)
-
-
-@dataclass(frozen=True)
-class Scored(Decoded):
-    """Decoded events, with one model's scores."""
-
     model: Model
     scores: Scores
     excused: Mask
+    """The model's features that an event may lack without being unusual."""
 
     def results(self, events: slice, *, codes: bool = False) -> ResultBlock:
         """The results of a run of events that are all live or all replayed."""
@@ -129,16 +109,20 @@ class StreamScorer:
         self._outages = FeatureOutages(model)
 
     def score(self, records: Records) -> Scored:
-        return self._score(Decoded.of(records, self.model.layout, self._decoder))
+        batch, marks = self._decoder.decode(records, self.model.layout), records.replayed()
+        replayed = np.array(marks)[batch.records] if any(marks) else np.zeros(len(batch), bool)
+        return self._score(records, batch, replayed)
 
     def score_again(self, other: Scored) -> Scored:
         """Score what another model has scored. It is decoded again only if it has to be."""
-        if other.layout != self.model.layout:
+        if other.model.layout != self.model.layout:
             return self.score(other.records)
-        return self._score(other)
+        return self._score(other.records, other.batch, other.replayed)
 
-    def _score(self, decoded: Decoded) -> Scored:
-        return decoded.score(self.model, self._outages.observe(decoded.batch, decoded.replayed))
+    def _score(self, records: Records, batch: Batch, replayed: Mask) -> Scored:
+        excused = self._outages.observe(batch, replayed)
+        scores = self.model.score(batch.features, excused, segment_hashes(batch.segments))
+        return Scored(records, batch, replayed, self.model, scores, excused)
 
 
 def _alert_id(source: Source, event_id: object, ts: int) -> str:

@@ -130,8 +130,7 @@ class _Fields:
         if 2 * sum(as_text(each) is None for each in others) > len(others):
             return Values(numbers, is_nested=True)
         texts = [as_text(e.others.get(name, n)) for e, n in zip(self._events, column, strict=True)]
-        is_filled = np.array([text is not None for text in texts])
-        return Values(numbers, list(filter(None, texts)), self._entities[is_filled])
+        return Values.of_text(numbers, texts, self._entities)
 
     def arrays(self, width: int) -> Vector:
         rows = [event.numbers for event in self._events if event.form == width]

@@ -98,9 +98,7 @@ class TableSurvey:
         numbers = values[~np.isnan(values)]
         if faulty is None or not is_text(numbers, faulty.sum()):
             return Values(numbers)
-        texts = cells.texts(column)
-        is_filled = np.array([text is not None for text in texts])
-        return Values(numbers, list(filter(None, texts)), self._entities[is_filled])
+        return Values.of_text(numbers, cells.texts(column), self._entities)
 
 
 def _is_filled(column: pa.Array) -> pa.Array:

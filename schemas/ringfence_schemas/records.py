@@ -57,6 +57,10 @@ class Records:
     def value_bytes(self) -> int:
         return sum(map(len, filter(None, self.values)))
 
+    def count_in(self, size: int) -> int:
+        """About how many records like these make up so many bytes. It is at least one."""
+        return 1 + len(self) * size // (1 + self.value_bytes())
+
     def next_offsets(self) -> dict[int, int]:
         """The offset that follows these records in each of their partitions."""
         last = dict(zip(self.partitions, self.offsets, strict=True))

@@ -146,8 +146,7 @@ class Model:
             # A rare value's share of the reasons is its share of the score.
             scores = engine.score(prepared)[:, :1] + 0.01
             shares = self.categories.rare(rows, layout) * math.log10(RARE_FACTOR) / scores
-            within = self.segments.standardised(rows, segments) if self.segments else rows
-            shares += self.categories.blame(within, layout)
+            shares += self.categories.blame(self._within(rows, segments), layout)
             contributions[:, layout.numbers :] += shares * contributions.sum(axis=1, keepdims=True)
         expected = self._restored(attributed[:, 1], rows, segments)
         return top_reasons(layout, rows, contributions, expected, texts)
@@ -210,11 +209,14 @@ class Model:
     def _prepared(self, rows: Matrix, segments: Integers | None) -> Matrix:
         return prepared(rows, segments, self.layout, self.segments, self.categories)
 
+    def _within(self, rows: Matrix, segments: Integers | None) -> Matrix:
+        """The rows as the categories read them: standardised by segment alone."""
+        return prepared(rows, segments, self.layout, self.segments, None)
+
     def _restored(self, expected: Matrix, rows: Matrix, segments: Integers | None) -> Matrix:
         """Undo `_prepared` on the values that the networks expected."""
         if self.categories:
-            within = prepared(rows, segments, self.layout, self.segments, None)
-            expected = self.categories.restored(expected, within, self.layout)
+            expected = self.categories.restored(expected, self._within(rows, segments), self.layout)
         if self.segments:
             expected = self.segments.transform_for(rows, segments).inverse()(expected)
         return expected

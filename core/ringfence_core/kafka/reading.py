@@ -96,7 +96,7 @@ def read_to_end(
     ):
         records = consumer.poll(min(left, size) if len(starts) == 1 else size, POLL_SECONDS)
         if records:
-            size = min(CHUNK_RECORDS, 1 + len(records) * CHUNK_BYTES // (1 + records.value_bytes()))
+            size = min(CHUNK_RECORDS, records.count_in(CHUNK_BYTES))
             locations = enumerate(zip(records.partitions, records.offsets, strict=True))
             kept = [i for i, (p, offset) in locations if offset < ends.get(p, 0)]
             yield records if len(kept) == len(records) else records.take(kept)

@@ -88,7 +88,7 @@ class ModelStore:
         append(self._files, "history", pointer)
         self._files.write(POINTER, pointer.encode())
         with suppress(StoreError):
-            if (trial := read(self._files, SHADOW, Trial)) and trial.version == version:
+            if (trial := self.trial()) and trial.version == version:
                 self.end_trial()
 
     def promote_refit(self, version: str, history: list[Pointer]) -> bool:
