@@ -8,7 +8,8 @@ from ringfence_worker.loop import Worker
 
 class CommitsFirst(Worker):
     def _process(self, records, session, sizer):
-        session.commit(records)
+        session.commit(records, None, lambda: None)
+        session.settle()
         super()._process(records, session, sizer)
 
 

@@ -1,18 +1,25 @@
 """Decodes records, scores them, and builds results and alerts. Nothing here uses a broker."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
 from ringfence_core.detector.model import Model, Scores
 from ringfence_core.population import FeatureOutages
-from ringfence_core.sample import segment_hashes
-from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask
+from ringfence_core.sample import Vector, segment_hashes
+from ringfence_schemas.batch import FLOAT32_MAX, Batch, Mask, has_missing
 from ringfence_schemas.decoding import Decoder
-from ringfence_schemas.messages import Alert, Feature, ResultBlock, Source
+from ringfence_schemas.layout import Layout
+from ringfence_schemas.messages import Alert, ResultBlock, Source
 from ringfence_schemas.records import Records
-from ringfence_schemas.rows import as_features
+from ringfence_schemas.rows import features_of
+
+NumberWriter = Callable[[Vector], Any]
+FeatureWriter = Callable[[Batch, Layout], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Scored:
     excused: Mask
     """The model's features that an event may lack without being unusual."""
 
-    def results(self, events: slice, *, codes: bool = False) -> ResultBlock:
+    def results(self, events: slice, numbers: NumberWriter, *, codes: bool = False) -> ResultBlock:
         """The results of a run of events that are all live or all replayed."""
         batch, scores = self.batch, self.scores
         segments = batch.segments and batch.segments[events]
@@ -39,11 +46,11 @@ class Scored:
             batch.ids[events],
             batch.entities[events],
             batch.ts[events],
-            scores.score[events].tolist(),
-            scores.p_value[events].tolist(),
+            numbers(scores.score[events]),
+            numbers(scores.p_value[events]),
             scores.anomaly[events].tolist(),
-            None if scores.autoencoder is None else scores.autoencoder[events].tolist(),
-            None if scores.svdd is None else scores.svdd[events].tolist(),
+            None if scores.autoencoder is None else numbers(scores.autoencoder[events]),
+            None if scores.svdd is None else numbers(scores.svdd[events]),
             self.model.version,
             self.replayed.item(events.start),
             None if embedded is None else embedded.tolist(),
@@ -51,53 +58,82 @@ class Scored:
             {name: column[events] for name, column in batch.carried.items()} or None,
         )
 
-    def alerts(self, *, drift: bool = False) -> list[Alert]:
-        flagged = np.flatnonzero(self.scores.anomaly)
-        if not len(flagged):
+    @property
+    def flagged(self) -> list[int]:
+        events: list[int] = np.flatnonzero(self.scores.anomaly).tolist()
+        return events
+
+    def alerts(
+        self,
+        events: list[int] | None = None,
+        drift: bool = False,
+        features: FeatureWriter = features_of,
+    ) -> list[Alert]:
+        """The alerts of some flagged events, or of all."""
+        events = self.flagged if events is None else events
+        if not events:
             return []
-        batch, scores, layout = self.batch.take(flagged.tolist()), self.scores, self.model.layout
+        model, scores, chosen = self.model, self.scores, np.array(events)
+        batch = self.batch if len(events) == len(self.batch) else self.batch.take(events)
         rows = batch.features.clip(-FLOAT32_MAX, FLOAT32_MAX)
-        missing: list[list[Feature]] = [[] for _ in rows]
-        names = layout.fields or layout.features
-        for row, place in np.argwhere(np.isnan(rows)[:, layout.field_columns]).tolist():
-            missing[row].append(names[place])
-        reasons = self.model.explain(
-            rows, self.excused, segment_hashes(batch.segments), batch.texts
+        raw_scores = (
+            repeat(None) if each is None else each[chosen].tolist()
+            for each in (scores.autoencoder, scores.svdd)
         )
-        excused = set(layout.select(self.excused))
-        alerts = []
-        for n, i in enumerate(flagged.tolist()):
-            source = self._source(i)
-            alerts.append(
-                Alert(
-                    batch.ids[n],
-                    batch.entities[n],
-                    batch.ts[n],
-                    scores.score.item(i),
-                    scores.p_value.item(i),
-                    True,
-                    None if scores.autoencoder is None else scores.autoencoder.item(i),
-                    None if scores.svdd is None else scores.svdd.item(i),
-                    self.model.version,
-                    self.replayed.item(i),
-                    segment=batch.segment_of(n),
-                    fields=batch.carried_by(n),
-                    alert_id=_alert_id(source, batch.ids[n], batch.ts[n]),
-                    source=source,
-                    features=as_features(rows[n], layout, batch.texts_of(n)),
-                    missing=missing[n],
-                    alert_rate=self.model.alert_rate,
-                    drift=drift,
-                    reasons=reasons[n],
-                    excused=[each for each in missing[n] if each in excused],
-                )
+        version, alert_rate = model.version, model.alert_rate
+        alerts = [
+            Alert(
+                *result,
+                alert_id=_alert_id(source, result[0], result[2]),
+                source=source,
+                features=values,
+                missing=[],
+                alert_rate=alert_rate,
+                drift=drift,
+                reasons=reasons,
             )
+            for result, source, values, reasons in zip(
+                zip(
+                    batch.ids,
+                    batch.entities,
+                    batch.ts,
+                    scores.score[chosen].tolist(),
+                    scores.p_value[chosen].tolist(),
+                    repeat(True),
+                    *raw_scores,
+                    repeat(version),
+                    self.replayed[chosen].tolist(),
+                    strict=False,
+                ),
+                self._sources(batch),
+                features(batch, model.layout),
+                model.explain(rows, self.excused, segment_hashes(batch.segments), batch.texts),
+                strict=True,
+            )
+        ]
+        self._add_details(alerts, batch)
         return alerts
 
-    def _source(self, event: int) -> Source:
-        records, index = self.records, self.batch.records[event]
-        row = self.batch.rows[event]
-        return Source(records.topic, records.partitions[index], records.offsets[index], row)
+    def _add_details(self, alerts: list[Alert], batch: Batch) -> None:
+        """Fill in the fields that most alerts leave empty."""
+        layout = self.model.layout
+        if batch.segments or batch.carried:
+            for n, alert in enumerate(alerts):
+                alert.segment, alert.fields = batch.segment_of(n), batch.carried_by(n)
+        if has_missing(batch.features):
+            names, excused = layout.reported, set(layout.select(self.excused))
+            for n, place in np.argwhere(np.isnan(batch.features)[:, layout.field_columns]).tolist():
+                alerts[n].missing.append(names[place])
+                if names[place] in excused:
+                    alerts[n].excused.append(names[place])
+
+    def _sources(self, batch: Batch) -> Iterator[Source]:
+        records = self.records
+        places = (
+            map(column.__getitem__, batch.records)
+            for column in (records.partitions, records.offsets)
+        )
+        return map(Source, repeat(records.topic), *places, batch.rows)
 
 
 class StreamScorer:

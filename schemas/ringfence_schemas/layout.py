@@ -74,6 +74,11 @@ class Layout(Struct, frozen=True, omit_defaults=True, dict=True):
         """The names that events carry: the numbers', and then the categories'. Arrays have none."""
         return (*(self.names or ())[: self.numbers], *(each.name for each in self.categories))
 
+    @property
+    def reported(self) -> Sequence[Feature]:
+        """What an alert calls each number and category: its name, or else its position."""
+        return self.fields or self.features
+
     @cached_property
     def spans(self) -> list[slice]:
         """The columns of each category."""

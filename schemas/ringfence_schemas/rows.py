@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ringfence_schemas.batch import FLOAT32_MAX, Matrix, as_float32
+from ringfence_schemas.batch import FLOAT32_MAX, Batch, Matrix, as_float32
 from ringfence_schemas.layout import Category, Layout
 from ringfence_schemas.limits import MAX_SEGMENT_LENGTH
 from ringfence_schemas.messages import FeatureArray, FeatureMap
@@ -81,6 +81,10 @@ def as_features(
     for category, span in zip(layout.categories, layout.spans, strict=True):
         values.append(texts[category.name] if texts else category_value(category, row[span]))
     return dict(zip(layout.fields, values, strict=True)) if layout.names else values
+
+
+def features_of(batch: Batch, layout: Layout) -> list[FeatureArray | FeatureMap]:
+    return [as_features(row, layout, batch.texts_of(n)) for n, row in enumerate(batch.features)]
 
 
 def rearranged(rows: Matrix, source: Layout, target: Layout) -> Matrix | None:

@@ -8,6 +8,7 @@ import pytest
 import structlog
 
 from ringfence_core.logs import configure_logging
+from ringfence_schemas import encode_event
 from tests.harness import RINGFENCE, run
 
 
@@ -16,6 +17,17 @@ def test_help_does_not_import_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "worker" in done.stdout
     assert "pydantic" in done.stderr
+    assert "torch" not in done.stderr
+
+
+@pytest.mark.parametrize("command", [["label", "normal", "ann"], ["appeal", "unknown"]])
+def test_commands_import_torch_only_to_score(one_stream, detector, players, command):
+    detector.save(one_stream.settings.store)
+    one_stream.publish([encode_event(players[0], entity="ann")])
+    one_stream.publish([], topic=one_stream.settings.anomalies_topic)
+    program = [sys.executable, "-X", "importtime", "-m", "ringfence", *command, *one_stream.flags()]
+    done = subprocess.run(program, capture_output=True, text=True, check=False)
+    assert "has no alert" in done.stderr if "appeal" in command else done.returncode == 0
     assert "torch" not in done.stderr
 
 

@@ -1,6 +1,7 @@
 """What passes is waited out. What does not is said aloud, and nothing hangs."""
 
 import sys
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -18,6 +19,7 @@ from ringfence_worker import batch_sizing
 from ringfence_worker.monitoring.lag import LagMonitor
 from ringfence_worker.monitoring.metrics import Metrics
 from ringfence_worker.monitoring.watchdog import Watchdog
+from ringfence_worker.state.drift import DriftMonitor
 from tests import harness
 from tests.harness import Broker, Stream, events, until
 
@@ -185,3 +187,20 @@ def test_no_later_part_lets_out_a_result_whose_alert_was_rejected(
     with pytest.raises(PermanentKafkaError, match=stream.settings.anomalies_topic):
         stream.work(221, exactly_once=exactly_once, delivery_timeout="10s")
     assert {result.anomaly for result in stream.results()} == {False}
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_workers_that_join_and_leave_under_a_backlog_repeat_nothing(one_stream, detector, players, monkeypatch):
+    stream, count = one_stream, 8000
+    detector.save(stream.settings.store)
+    values = [encode_event(players[n % 1000], id=n) for n in range(count)]
+    stream.publish(values, [b"%d" % n for n in range(count)])
+    with monkeypatch.context() as slowed:
+        slowed.setattr(DriftMonitor, "observe", lambda *_: time.sleep(0.05))
+        with stream.worker(batch_size=5) as first:
+            first(20)
+            with stream.worker(batch_size=5) as second:
+                second(20)
+    assert len(stream.results()) == sum(committed(stream).values()) < count
+    stream.work(count - len(stream.results()))
+    assert sorted(result.id for result in stream.results()) == list(range(count))

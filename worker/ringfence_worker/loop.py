@@ -3,6 +3,7 @@
 import time
 import uuid
 from contextlib import closing
+from functools import partial
 
 import structlog
 
@@ -117,8 +118,9 @@ class Worker:
                     self._process(records, session, sizer)
                 else:
                     self._broker.raise_outage(since=start)
-                if records or time.monotonic() - start > self._watchdog.stall_seconds:
+                if time.monotonic() - start > self._watchdog.stall_seconds:
                     self._failing_since = None
+            session.settle()
 
     def _process(self, records: Records, session: Session, sizer: BatchSizer) -> None:
         scorer, drift = self._for_current_model()
@@ -127,17 +129,22 @@ class Worker:
             with stage("score").time():
                 scored = scorer.score(part)
                 drift.observe(scored)
-                flagged = scored.alerts(drift=drift.drifting)
-                alerts = self._clearances.unmuted(flagged, scorer.model)
-                stats.muted += len(flagged) - len(alerts)
+                flagged = scored.flagged
+                unmuted = self._clearances.unmuted(scored, flagged)
+                stats.muted += len(flagged) - len(unmuted)
+                alerts = scored.alerts(unmuted, drift.drifting, self._outputs.features)
                 if self._cooldowns:
                     alerts = self._cooldowns.fold(alerts)
             with stage("publish").time():
                 session.publish(self._outputs.alerts(alerts), self._outputs.results(scored))
             self._shadow.offer(scored)
             stats.add(scored.batch, len(alerts), int((drift.changed | scored.excused).sum()))
-        session.commit(records, self._cooldowns.take_changes() if self._cooldowns else None)
+        state = self._cooldowns.take_changes() if self._cooldowns else None
+        session.commit(records, state, partial(self._committed, stats))
         sizer.update(records, stats.events + len(stats.rejections), scorer.model.layout.width)
+
+    def _committed(self, stats: BatchStats) -> None:
+        self._failing_since = None
         self.metrics.count(stats)
 
     def _for_current_model(self) -> tuple[StreamScorer, DriftMonitor]:

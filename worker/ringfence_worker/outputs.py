@@ -7,13 +7,17 @@ from itertools import pairwise
 import numpy as np
 
 from ringfence_core.codecs import Encoder, encoder_for
-from ringfence_core.scoring import Scored
+from ringfence_core.sample import Vector
+from ringfence_core.scoring import NumberWriter, Scored
 from ringfence_core.settings import Settings
 from ringfence_schemas.batch import Mask
 from ringfence_schemas.dead_letters import dead_letters
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
 from ringfence_schemas.messages import Alert, Identifier, Result, ResultBlock
+from ringfence_schemas.packing import packed_features, packed_numbers
 from ringfence_schemas.records import Outgoing
+from ringfence_schemas.rows import features_of
+from ringfence_schemas.wire import OutputFormat
 
 # Longer runs need fewer calls, but hold more encoded results in memory at once.
 RUN_EVENTS = 4096
@@ -22,6 +26,10 @@ RUN_EVENTS = 4096
 class Outputs:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        is_packed = settings.output_format is OutputFormat.MSGPACK
+        self.features = packed_features if is_packed else features_of
+        """The quickest way to write alerts' features that the output format takes."""
+        self._numbers: NumberWriter = packed_numbers if is_packed else _listed
 
     # With Avro, these ask the registry. So they wait for a batch, whose failure is survived.
     @cached_property
@@ -53,13 +61,14 @@ class Outputs:
                 blocks = self._blocks(scored, events)
                 yield Outgoing(topic, [None] * len(blocks), blocks)
             else:
-                columns = scored.results(events, codes=codes)
+                columns = scored.results(events, _listed, codes=codes)
                 values = list(map(self._encode, columns.results()))
                 yield Outgoing(topic, _keys(columns.entities), values)
 
     def _blocks(self, scored: Scored, events: slice) -> list[bytes]:
         """Encode the events as one block, and halve it until each part fits in a record."""
-        block = self._encode(scored.results(events, codes=self._settings.result_codes))
+        codes = self._settings.result_codes
+        block = self._encode(scored.results(events, self._numbers, codes=codes))
         if len(block) <= MAX_OUTPUT_BYTES:
             return [block]
         middle = (events.start + events.stop) // 2
@@ -73,6 +82,10 @@ def _runs(replayed: Mask) -> Iterator[slice]:
     for start, stop in pairwise([0, *changes.tolist(), len(replayed)]):
         for first in range(start, stop, RUN_EVENTS):
             yield slice(first, min(first + RUN_EVENTS, stop))
+
+
+def _listed(numbers: Vector) -> object:
+    return numbers.tolist()
 
 
 def _keys(entities: Iterable[Identifier]) -> list[bytes]:

@@ -57,8 +57,8 @@ class Shadow:
 
     def _step(self) -> None:
         if time.monotonic() >= self._next_look:
-            self._follow_store()
             self._next_look = time.monotonic() + LOOK_SECONDS
+            self._follow_store()
         for _ in range(len(self._waiting)):
             started, live = time.thread_time(), self._waiting.popleft()
             if self._scorer and self._scorer.model.version != live.model.version:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from ringfence_core.detector.inference import CPU
 from ringfence_core.detector.missingness import Missingness
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
-from ringfence_core.detector.reasons import Texts, top_reasons
+from ringfence_core.detector.reasons import MAX_REASONS, Texts, top_reasons
 from ringfence_core.detector.relations import Relations
 from ringfence_core.detector.segments import Segments
 from ringfence_core.sample import Integers, Sample, Vector
@@ -32,6 +32,8 @@ from ringfence_schemas.messages import Reason
 # Batches up to this size stay on the CPU, where scoring should take less time than launching GPU
 # kernels. A larger value spares the GPU more small calls, and gives the CPU more work.
 SMALL_BATCH_VALUES = 2**14
+# Contributions are clipped to this, so that their sums fit in float32.
+MAX_CONTRIBUTION = 1e30
 OPTIONAL_PARTS = {
     "missingness": Missingness,
     "relations": Relations,
@@ -126,6 +128,7 @@ class Model:
         excused: Mask | None = None,
         segments: Integers | None = None,
         texts: Texts | None = None,
+        count: int = MAX_REASONS,
     ) -> list[list[Reason]]:
         engine, prepared = self._engine_for(rows), self._prepared(rows, segments)
         networks, layout = engine.networks, self.layout
@@ -137,19 +140,20 @@ class Model:
             for_likeness = (alike > unusual) & (10.0**-unusual > self.alert_rate)
             by_gradient = partial(networks.attribute_by_gradient, networks.classifier)
             attributed[for_likeness] = engine.run(by_gradient, prepared[for_likeness])
-        contributions = np.nan_to_num(attributed[:, 0]).astype(np.float64)
-        if self.missingness and (missing := _unexcused(rows, excused)).any():
-            for_missing = self.missingness.score(missing) > engine.score(prepared)[:, 0]
+        contributions = np.fmax(attributed[:, 0], 0).clip(max=MAX_CONTRIBUTION)
+        own_scores = cache(lambda: engine.score(prepared)[:, 0])
+        if self.missingness and has_missing(rows) and (missing := _unexcused(rows, excused)).any():
+            for_missing = self.missingness.score(missing) > own_scores()
             contributions[for_missing] = missing[for_missing] * self.missingness.rarity
         if self.categories:
             contributions = np.add.reduceat(contributions, layout.field_columns, axis=1)
             # A rare value's share of the reasons is its share of the score.
-            scores = engine.score(prepared)[:, :1] + 0.01
+            scores = own_scores()[:, None] + 0.01
             shares = self.categories.rare(rows, layout) * math.log10(RARE_FACTOR) / scores
             shares += self.categories.blame(self._within(rows, segments), layout)
             contributions[:, layout.numbers :] += shares * contributions.sum(axis=1, keepdims=True)
         expected = self._restored(attributed[:, 1], rows, segments)
-        return top_reasons(layout, rows, contributions, expected, texts)
+        return top_reasons(layout, rows, contributions, expected, texts, count)
 
     def to(self, name: DeviceName) -> Self:
         """With `auto` and a GPU, small batches stay on the CPU."""

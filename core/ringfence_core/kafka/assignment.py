@@ -1,5 +1,6 @@
 """Passes a consumer's rebalances on to the state that is kept for each partition."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence, Set
 
@@ -9,8 +10,14 @@ from ringfence_core.kafka.interface import RebalanceListener
 class Assignment:
     """A client may report a rebalance on any thread, so changes queue until `apply_changes`."""
 
-    def __init__(self, listeners: Sequence[RebalanceListener]) -> None:
+    def __init__(
+        self,
+        listeners: Sequence[RebalanceListener],
+        before_revoke: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`before_revoke` is called only if a rebalance is reported on this thread."""
         self._listeners = listeners
+        self._before_revoke, self._thread = before_revoke, threading.current_thread()
         self._partitions: set[int] = set()
         self._changes: deque[tuple[Callable[[Set[int]], None], Set[int]]] = deque()
 
@@ -18,6 +25,8 @@ class Assignment:
         self._changes.append((self._assign, partitions))
 
     def on_revoke(self, partitions: Set[int]) -> None:
+        if threading.current_thread() is self._thread:
+            self._before_revoke()
         self._changes.append((self._revoke, partitions))
 
     def apply_changes(self) -> bool:

@@ -172,6 +172,10 @@ class ConfluentConsumer:
                 raise
         return True
 
+    def commit_later(self, offsets: Mapping[int, int]) -> None:
+        with translate_errors("commit offsets"):
+            self._consumer.commit(offsets=self._at(offsets), asynchronous=True)
+
     def bounds(self) -> dict[int, range]:
         with translate_errors(f"find the offsets of {self._topic}"):
             return {

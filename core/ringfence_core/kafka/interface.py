@@ -47,6 +47,9 @@ class Consumer(Protocol):
     def commit(self, offsets: Mapping[int, int]) -> bool:
         """Store each partition's next offset. Returns False if the group has been rebalanced."""
 
+    def commit_later(self, offsets: Mapping[int, int]) -> None:
+        """Start a commit, and do not wait for it. The client logs a failure."""
+
     def bounds(self) -> dict[int, range]:
         """The offsets that each partition holds."""
 

@@ -180,6 +180,10 @@ class KafkaPythonConsumer:
                 return False
         return True
 
+    def commit_later(self, offsets: Mapping[int, int]) -> None:
+        with translate_errors("commit offsets"):
+            self._consumer.commit_async(_positions(self._topic, offsets))
+
     def bounds(self) -> dict[int, range]:
         with translate_errors(f"find the offsets of {self._topic}"):
             places = self._all_places()

@@ -3,11 +3,9 @@ from pathlib import Path
 
 import msgspec
 
-from ringfence.cli.file_scoring import load_model
 from ringfence.display import describe, describe_reason, print_table
 from ringfence.files.json_lines import read_events
 from ringfence.files.text_file import open_text
-from ringfence_core.appeal import reproduce
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_schemas.errors import RingfenceError
@@ -19,10 +17,19 @@ def run(settings: Settings, alert_id: str, file: Path | None) -> None:
     alert = next((each for each in alerts if each.alert_id == alert_id), None)
     if alert is None:
         raise RingfenceError(f"{file or settings.anomalies_topic} has no alert {alert_id!r}")
+    print(describe(alert).splitlines()[0], flush=True)
+    _recompute(settings, alert)
+
+
+def _recompute(settings: Settings, alert: Alert) -> None:
+    # Only this step needs torch, which is slow to import.
+    from ringfence.cli.file_scoring import load_model
+    from ringfence_core.appeal import reproduce
+
     appeal = reproduce(alert, load_model(settings, alert.model))
     score, reasons = appeal.score, appeal.reasons
 
-    print(f"{describe(alert).splitlines()[0]}\nModel {alert.model}, whose checksums match.\n")
+    print(f"Model {alert.model}, whose checksums match.\n")
     pairs = list(zip(alert.reasons, reasons, strict=False))
     rows = [
         ["score", f"{alert.score:.4f}", f"{score:.4f}"],

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from ringfence_core.detector.model import Model
 from ringfence_core.resemblance import resembles
+from ringfence_core.scoring import Scored
 from ringfence_core.settings import Settings
 from ringfence_core.verdicts.feed import VerdictFeed
 from ringfence_core.verdicts.ledger import VerdictLedger, example_rows
-from ringfence_schemas.messages import Alert, Verdict
+from ringfence_schemas.messages import Verdict
 
 
 class Clearances:
@@ -29,12 +29,12 @@ class Clearances:
             standing = self._ledger.on_entities().items()
             self._cleared = {entity: each for entity, each in standing if each.label == "normal"}
 
-    def unmuted(self, alerts: list[Alert], model: Model) -> list[Alert]:
-        return [alert for alert in alerts if not self._covers(alert, model)]
+    def unmuted(self, scored: Scored, events: list[int]) -> list[int]:
+        return [e for e in events if not self._covers(scored, e)] if self._cleared else events
 
-    def _covers(self, alert: Alert, model: Model) -> bool:
-        verdict = self._cleared.get(str(alert.entity))
+    def _covers(self, scored: Scored, event: int) -> bool:
+        verdict = self._cleared.get(str(scored.batch.entities[event]))
         if not verdict or verdict.has_expired(self._settings.cleared_since):
             return False
-        rows = example_rows([alert.features, *verdict.examples], model.layout)
-        return resembles(model, rows[0], rows[1:])
+        examples = example_rows(verdict.examples, scored.model.layout)
+        return resembles(scored.model, scored.batch.features[event], examples)
