@@ -20,9 +20,10 @@ from ringfence_cases import service
 from ringfence_cases.database.alerts import add_alerts
 from ringfence_cases.database.connection import Database
 from ringfence_cases.database.evidence import Evidence
+from ringfence_cases.database.history import kept_days
 from ringfence_cases.database.tables import alerts, profiles
-from ringfence_cases.days import Days
 from ringfence_cases.profiles import Profiles
+from ringfence_cases.running_sums import RunningDays
 from ringfence_console.server import running_console
 from ringfence_core.clock import now_ms
 from ringfence_core.detector.devices import limit_threads
@@ -48,9 +49,11 @@ def fill(settings, rows, alerts_each):
         for start in range(0, len(rows), CHUNK):
             part = rows[start : start + CHUNK]
             names = [f"player-{start + n}" for n in range(len(part))]
-            events = part, names, np.full(len(part), now_ms()), detector.score(part).score
-            sums = Profiles.of(detector.model.layout, *events), Days.of(*events)
-            Evidence(database, "inputs").add(*sums, {}, {}, erasure=0)
+            times, scores = np.full(len(part), now_ms()), detector.score(part).score
+            days = RunningDays(part.shape[1], kept_days())
+            days.add(np.arange(len(part)), part, times, scores)
+            new = Profiles.of_events(detector.model.layout, part, names, times, scores)
+            Evidence(database, "inputs").add(new, days.total(names), {}, {}, erasure=0)
         with database.writing() as connection:
             add_alerts(connection, [(alert, now_ms())])
             message = connection.scalar(sa.select(alerts.c.message))

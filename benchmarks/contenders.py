@@ -23,7 +23,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from benchmarks.hand_written import HandWritten
 from benchmarks.pyod_pair import BATCH
-from ringfence_worker.memory import tune_for_batches
+from ringfence_core.memory import tune_for_batches
 from tests.registry import BY_TOPIC, protobuf_class
 
 # Under a backlog these loops commit as seldom as the worker does.

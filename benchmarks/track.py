@@ -153,11 +153,8 @@ class Track(ExitStack):
         self, contender, inputs, width, *flags, client="confluent", cores=None, shadow=False
     ):
         """Yields the processes, their group and their topic of results."""
-        program = (
-            ["ringfence", "worker"]
-            if contender == "ringfence"
-            else ["benchmarks.contenders", contender]
-        )
+        commands = {"ringfence": ["ringfence", "worker"], "cases": ["ringfence", "cases"]}
+        program = commands.get(contender, ["benchmarks.contenders", contender])
         with self.topics(4) as (scores, anomalies, dead, feedback), ExitStack() as stack:
             settings = {
                 "bootstrap-servers": self.address,

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from ringfence.files.cells import CellError
 from ringfence.files.times import TimeReader
 from ringfence.rows import Rows, identifiers, survey
-from ringfence_cases.accumulator import Accumulator
 from ringfence_cases.profiles import Context, Profiles
 from ringfence_cases.queue import Queue
+from ringfence_cases.running_sums import RunningProfiles
 from ringfence_core.clock import now_ms
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.sample import Integers, Sample, entity_hashes, segment_hashes
@@ -104,11 +104,13 @@ def queue_of(read: Callable[[], Iterator[Events]], layout: Layout, options: Opti
     model.alert_rate = options.alert_rate
     # An event that is dated in the future would make all of its entity's other events fade.
     now = now_ms()
-    profiles = Accumulator(Profiles.empty(layout))
+    profiles = RunningProfiles(layout)
     for events in read():
         rows, entities, times, contexts = events
         scores = model.score(rows, segments=events.segments).score
-        profiles.add(Profiles.of(layout, rows, entities, times.clip(max=now), scores, contexts))
+        profiles.add(
+            Profiles.of_events(layout, rows, entities, times.clip(max=now), scores, contexts)
+        )
     return Queue(profiles.total(), model, options.seed)
 
 

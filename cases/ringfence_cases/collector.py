@@ -5,7 +5,6 @@ moved meanwhile. So a crash, a rebalance or a second collector neither loses nor
 Nothing is committed to Kafka: the consumer group only shares out the partitions.
 """
 
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,13 +14,13 @@ from itertools import compress
 import numpy as np
 import structlog
 
-from ringfence_cases.accumulator import Accumulator
 from ringfence_cases.current_model import CurrentModel
 from ringfence_cases.database.connection import Database
 from ringfence_cases.database.erasures import carry_out
 from ringfence_cases.database.evidence import Evidence, OvertakenError, Position
-from ringfence_cases.days import Days
+from ringfence_cases.database.history import kept_days
 from ringfence_cases.profiles import HALF_LIFE_MS, Profiles, contexts_of
+from ringfence_cases.running_sums import RunningDays, RunningProfiles
 from ringfence_core.clock import now_ms
 from ringfence_core.codecs import decoder_for
 from ringfence_core.kafka import Consumer, KafkaError, connect
@@ -40,9 +39,11 @@ log = structlog.get_logger()
 POLL_RECORDS, PART_BYTES = 20_000, 2**23
 # Evidence is written after this long, or after so many times as long as the last write took. Longer
 # waits write a busy entity's profile less often, and leave more to read again after a crash.
-WRITE_SECONDS, WAIT_PER_WRITE = 1, 4
+WRITE_SECONDS, WAIT_PER_WRITE = 1, 8
 # A write to SQLite holds up every verdict, so it comes early once it would be this large.
 SQLITE_WRITE_ENTITIES = 20_000
+# Any write comes once the entities times their features reach this, which takes about 2.5 GB.
+MAX_WRITE_VALUES = 2**26
 
 
 class Collector:
@@ -131,7 +132,9 @@ class Collector:
             self._scorer = StreamScorer(model, decoder_for(self._settings))
         erased, erasure = self._evidence.erasures()
         sums = _Sums(self._scorer, self._stored, erased)
-        limit = SQLITE_WRITE_ENTITIES if self._database.has_one_writer else math.inf
+        limit = MAX_WRITE_VALUES // model.layout.width
+        if self._database.has_one_writer:
+            limit = min(limit, SQLITE_WRITE_ENTITIES)
         for records in chunks:
             self._expected |= records.next_offsets()
             for part in records.parts(records.count_in(PART_BYTES)):
@@ -140,7 +143,8 @@ class Collector:
                 break
         if sums.ends:
             started, profiles = time.monotonic(), sums.profiles.total()
-            self._evidence.add(profiles, sums.days.total(), self._stored, sums.ends, erasure)
+            days = sums.days.total(profiles.entities)
+            self._evidence.add(profiles, days, self._stored, sums.ends, erasure)
             self._write_seconds = time.monotonic() - started
             self._stored |= sums.ends
             self.events += int(profiles.events.sum())
@@ -154,8 +158,8 @@ class _Sums:
         self._scorer, self._erased, layout = scorer, erased, scorer.model.layout
         self._latest = {partition: start.arrival for partition, start in starts.items()}
         self.ends: dict[int, Position] = {}
-        self.profiles = Accumulator(Profiles.empty(layout))
-        self.days = Accumulator(Days.empty(layout.width))
+        self.profiles = RunningProfiles(layout)
+        self.days = RunningDays(layout.width, kept_days())
 
     def add(self, records: Records) -> None:
         scored = self._scorer.score(records)
@@ -171,7 +175,7 @@ class _Sums:
         times, scores = times[kept], scored.scores.score[kept]
         contexts = contexts_of(batch)
         contexts = None if contexts is None else contexts[kept]
-        self.profiles.add(Profiles.of(scored.model.layout, rows, names, times, scores, contexts))
-        self.days.add(Days.of(rows, names, times, scores))
+        events = Profiles.of_events(scored.model.layout, rows, names, times, scores, contexts)
+        self.days.add(self.profiles.add(events), rows, times, scores)
         for partition, offset in records.next_offsets().items():
             self.ends[partition] = Position(offset, int(self._latest[partition]))

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from ringfence_core.sample import Integers, Vector
 from ringfence_schemas.batch import Matrix
 
 # Values are clipped to this, so that their squares fit in float32.
 EXTREME = 1e18
-# Columns are pooled in blocks of about this many values. Larger ones take more memory.
-BLOCK_VALUES = 2**21
 
 
 @dataclass(frozen=True)
@@ -44,20 +42,17 @@ class Moments:
 
     def pooled(self, groups: Integers, factors: Vector) -> "Moments":
         """Pool the rows of each group, after multiplying each row's weight by its factor."""
-        count, (rows, width) = groups.max(initial=-1) + 1, self.mean.shape
-        members = csr_array((factors, (groups, np.arange(rows))), (count, rows))
-        pooled = Moments(*np.empty((3, count, width), np.float32))
-        step = 1 + BLOCK_VALUES // (rows + 1)
-        for block in (np.s_[:, start : start + step] for start in range(0, width, step)):
-            weight = self.weight[block].astype(float)
-            mean, spread = (np.where(weight > 0, each[block], 0) for each in self.arrays[1:])
-            total = members @ weight
-            with np.errstate(invalid="ignore", divide="ignore"):
-                centre = members @ (weight * mean) / total
-                squares = weight * (spread + np.square(mean - centre[groups]))
-                pooled.variance[block] = members @ squares / total
-            pooled.weight[block], pooled.mean[block] = total, centre
-        return pooled
+        count, rows = groups.max(initial=-1) + 1, len(groups)
+        members = csc_array((factors, groups, np.arange(rows + 1)), (count, rows))
+        weight, mean, spread = (each.astype(float) for each in self.arrays)
+        unknown = self.weight == 0
+        mean[unknown] = spread[unknown] = 0
+        total = members @ weight
+        with np.errstate(invalid="ignore", divide="ignore"):
+            centre = members @ (weight * mean) / total
+            spread += np.square(mean - centre[groups])
+            variance = members @ (weight * spread) / total
+        return Moments(*(each.astype(np.float32) for each in (total, centre, variance)))
 
     def without(self, part: "Moments") -> "Moments":
         """The moments of what is left when a part is taken out."""

@@ -55,7 +55,7 @@ class Profiles:
     recent: Moments
 
     @classmethod
-    def of(
+    def of_events(
         cls,
         layout: Layout,
         rows: Matrix,
@@ -64,18 +64,19 @@ class Profiles:
         scores: Vector,
         contexts: NDArray[np.object_] | None = None,
     ) -> "Profiles":
+        """A row for each event. `RunningProfiles` adds up those of one entity."""
         values = Moments.of_values(np.column_stack([rows, scores.astype(np.float32)]))
         own = np.full(len(rows), None) if contexts is None else contexts
-        return cls(layout, list(entities), np.ones_like(times), times, own, values, values).pooled()
+        return cls(layout, list(entities), np.ones_like(times), times, own, values, values)
 
     @classmethod
     def empty(cls, layout: Layout) -> "Profiles":
         rows = np.empty((0, layout.width), np.float32)
-        return cls.of(layout, rows, [], np.empty(0, np.int64), np.empty(0))
+        return cls.of_events(layout, rows, [], np.empty(0, np.int64), np.empty(0))
 
     @classmethod
     def stack(cls, parts: Sequence["Profiles"]) -> Self:
-        """Put together parts that have one layout. An entity may then have several rows."""
+        """Put together parts that have one layout."""
         return cls(
             parts[0].layout,
             [entity for part in parts for entity in part.entities],
@@ -126,23 +127,4 @@ class Profiles:
         moments = rearranged(self.overall), rearranged(self.recent)
         return Profiles(
             layout, self.entities, self.events, self.last_times, self.contexts, *moments
-        )
-
-    def pooled(self) -> Self:
-        """Add up the rows of each entity. Their order does not matter."""
-        numbers: dict[Identifier, int] = {}
-        owners = np.array([numbers.setdefault(each, len(numbers)) for each in self.entities], int)
-        last_times = np.full(len(numbers), np.iinfo(np.int64).min)
-        np.maximum.at(last_times, owners, self.last_times)
-        ages = last_times[owners] - self.last_times
-        contexts = np.full(len(numbers), None)
-        contexts[owners[ages == 0]] = self.contexts[ages == 0]
-        return type(self)(
-            self.layout,
-            list(numbers),
-            np.bincount(owners, self.events).astype(np.int64),
-            last_times,
-            contexts,
-            self.overall.pooled(owners, 0.5 ** (ages / HALF_LIFE_MS)),
-            self.recent.pooled(owners, 0.5 ** (ages / RECENT_HALF_LIFE_MS)),
         )

@@ -9,6 +9,7 @@ from ringfence_cases.metrics import ServiceMetrics
 from ringfence_cases.service import CaseService
 from ringfence_core.detector.devices import limit_threads
 from ringfence_core.endpoint import serving
+from ringfence_core.memory import tune_for_batches
 from ringfence_core.settings import Settings
 
 log = structlog.get_logger()
@@ -16,6 +17,7 @@ log = structlog.get_logger()
 
 def serve(settings: Settings, *, ranks: bool) -> None:
     limit_threads(settings.threads)
+    tune_for_batches()
     wait, registry = on_stop_signal(), CollectorRegistry()
     with Database(settings) as database:
         service = CaseService(settings, database, ranks=ranks)

@@ -13,14 +13,13 @@ from hypothesis import strategies as st
 
 from deploy.local_postgres import PASSWORD
 from ringfence.demo import game
-from ringfence_cases.accumulator import Accumulator
 from ringfence_cases.database import tables
 from ringfence_cases.database.connection import Database, DatabaseError
 from ringfence_cases.database.evidence import Evidence, OvertakenError, Position
 from ringfence_cases.database.retention import prune
 from ringfence_cases.database.verdict_log import log_verdicts
-from ringfence_cases.days import Days
 from ringfence_cases.profiles import Profiles
+from ringfence_cases.running_sums import RunningDays, RunningProfiles, summed
 from ringfence_core.clock import DAY_MS
 from ringfence_core.settings import Settings
 from ringfence_schemas import encode_event
@@ -35,11 +34,11 @@ AB = Layout.named(["a", "b"])
 def profiles(rows, entities, times=None, layout=AB):
     rows = np.array(rows, np.float32).reshape(len(entities), layout.width)
     times = np.array(times or [0] * len(rows), np.int64)
-    return Profiles.of(layout, rows, entities, times, np.ones(len(rows)))
+    return summed(layout, Profiles.of_events(layout, rows, entities, times, np.ones(len(rows))))
 
 
-def add(evidence, summed, starts, ends):
-    evidence.add(summed, Days.empty(2), starts, ends, erasure=0)
+def add(evidence, new, starts, ends):
+    evidence.add(new, RunningDays(2, range(0)).total([]), starts, ends, erasure=0)
 
 
 def assert_same(found, expected):
@@ -60,9 +59,32 @@ def database(on_each_database):
 
 
 def test_recent_events_count_more_and_gaps_do_not_count():
-    summed = profiles([[0, 1], [3, np.nan]], ["a", "a"], [0, 30 * DAY_MS])
-    assert summed.means.tolist() == [[2, 1]]
-    assert summed.overall.variance[0, 0] == 2 and summed.recent.mean[0, 0] == pytest.approx(3)
+    total = profiles([[0, 1], [3, np.nan]], ["a", "a"], [0, 30 * DAY_MS])
+    assert total.means.tolist() == [[2, 1]]
+    assert total.overall.variance[0, 0] == 2 and total.recent.mean[0, 0] == pytest.approx(3)
+
+
+def test_sums_over_many_parts_are_those_of_the_definition(rng):
+    owners, times = rng.integers(3000, size=30_000), rng.integers(3 * DAY_MS, size=30_000)
+    rows, scores = rng.normal(1000, 1, (30_000, 2)).astype(np.float32), rng.random(30_000)
+    running, days = RunningProfiles(AB), RunningDays(2, range(1, 9))
+    for part in np.array_split(np.arange(30_000), 7):
+        events = rows[part], times[part], scores[part]
+        new = Profiles.of_events(AB, events[0], owners[part].tolist(), *events[1:])
+        days.add(running.add(new), *events)
+    total = running.total()
+    for number, entity in list(enumerate(total.entities))[::100]:
+        own = owners == entity
+        weights = 0.5 ** ((times[own].max() - times[own]) / DAY_MS)
+        variance = np.cov(rows[own, 0], aweights=weights, ddof=0).item()
+        expected = weights.sum(), np.average(rows[own, 0], weights=weights), variance
+        assert total.recent[number, 0].arrays == pytest.approx(expected, abs=1e-3)
+    found = days.total(total.entities)
+    assert found.events.sum() == (times >= DAY_MS).sum()
+    for n in range(0, len(found.entities), 100):
+        own = (owners == int(found.entities[n])) & (times // DAY_MS == found.days[n])
+        assert found.total_scores[n] == pytest.approx(scores[own].sum())
+        assert found.worst_rows[n].tolist() == rows[own][scores[own].argmax()].tolist()
 
 
 EVENT = st.tuples(
@@ -72,15 +94,12 @@ EVENT = st.tuples(
 
 @given(st.lists(st.lists(EVENT, min_size=1), min_size=1))
 def test_profiles_add_up_the_same_however_the_events_are_divided(parts):
-    def summed(events):
+    def of(events):
         entities, times, values = zip(*events, strict=True)
         return profiles([[value, 1] for value in values], entities, times)
 
-    total = Accumulator(Profiles.empty(AB))
-    for part in reversed(parts):
-        total.add(summed(part))
-    whole = summed([event for part in parts for event in part])
-    assert_same(total.total(), whole)
+    whole = of([event for part in parts for event in part])
+    assert_same(summed(AB, *map(of, reversed(parts))), whole)
 
 
 def test_the_same_records_are_never_added_twice(database):
@@ -168,9 +187,8 @@ def test_crashes_and_rebalances_neither_lose_nor_double_evidence(
         until(lambda: collected() >= len(rows) and second.get("/readyz")[0] == 200)
         assert stream.run("cases").code == 0
         times, scores = np.full(len(rows), now), detector.score(rows).score
-        assert_same(
-            stored_profiles(stream), Profiles.of(detector.model.layout, rows, names, times, scores)
-        )
+        sent = Profiles.of_events(detector.model.layout, rows, names, times, scores)
+        assert_same(stored_profiles(stream), summed(sent.layout, sent))
         assert PASSWORD not in second.output
 
 

@@ -190,7 +190,9 @@ def test_no_later_part_lets_out_a_result_whose_alert_was_rejected(
 
 
 @pytest.mark.usefixtures("real_kafka")
-def test_workers_that_join_and_leave_under_a_backlog_repeat_nothing(one_stream, detector, players, monkeypatch):
+def test_workers_that_join_and_leave_under_a_backlog_repeat_nothing(
+    one_stream, detector, players, monkeypatch
+):
     stream, count = one_stream, 8000
     detector.save(stream.settings.store)
     values = [encode_event(players[n % 1000], id=n) for n in range(count)]

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
@@ -122,11 +122,16 @@ def add(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, 
 def put(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert the rows, or update those that have the same primary key."""
     if rows:
-        statement, key = insert(connection, table), list(table.primary_key)
-        values = {
-            name: statement.excluded[name] for name in rows[0] if name not in table.primary_key
-        }
-        connection.execute(statement.on_conflict_do_update(index_elements=key, set_=values), rows)
+        connection.execute(upsert(connection, table, rows[0]), rows)
+
+
+def upsert(
+    connection: sa.Connection, table: sa.Table, columns: Iterable[str]
+) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that updates these columns of a row that has the same primary key."""
+    statement = insert(connection, table)
+    values = {name: statement.excluded[name] for name in columns if name not in table.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)
 
 
 def lock(connection: sa.Connection, table: sa.Table) -> None:

@@ -1,7 +1,8 @@
 """Stores each entity's profile, together with the offsets up to which the profiles count."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,13 +10,15 @@ import numpy as np
 import sqlalchemy as sa
 
 from ringfence_cases.database import tables
+from ringfence_cases.database.bulk import insert_many
 from ringfence_cases.database.connection import (
     KEYS_AT_ONCE,
     Database,
     DatabaseError,
     add,
     in_chunks,
-    put,
+    insert,
+    upsert,
 )
 from ringfence_cases.database.erasures import erased, last_erasure
 from ringfence_cases.database.history import add_days
@@ -24,6 +27,7 @@ from ringfence_cases.database.tables import offsets
 from ringfence_cases.days import Days
 from ringfence_cases.moments import Moments
 from ringfence_cases.profiles import Context, Profiles
+from ringfence_cases.running_sums import summed
 from ringfence_core.clock import now_ms
 from ringfence_core.verdicts.erasures import Erased, key_of
 from ringfence_schemas.layout import Layout
@@ -116,21 +120,21 @@ def _stacked(
 
 
 def _add_profiles(connection: sa.Connection, new: Profiles, layout_key: bytes) -> None:
-    keys = list(map(key_of, new.entities))
+    keys, table = list(map(key_of, new.entities)), tables.profiles
+    replacing = upsert(connection, table, table.c.keys())
+    adding = insert(connection, table).on_conflict_do_nothing()
     # Taking keys in order keeps two collectors from waiting for each other.
     order = sorted(range(len(keys)), key=keys.__getitem__)
     for start in range(0, len(order), KEYS_AT_ONCE):
         numbers = order[start : start + KEYS_AT_ONCE]
-        (rows,) = _rows_of(connection, [keys[number] for number in numbers], lock=True)
-        parts = [new.take(numbers), *_decoded(connection, rows, new.layout)]
-        merged = Profiles.stack(parts).pooled()
-        stored, encoded = {row.key for row in rows}, _encoded(merged, layout_key)
-        put(connection, tables.profiles, [row for row in encoded if row["key"] in stored])
-        if unstored := [row for row in encoded if row["key"] not in stored]:
-            try:
-                connection.execute(tables.profiles.insert(), unstored)
-            except sa.exc.IntegrityError:
-                raise OvertakenError from None
+        own_keys = [keys[number] for number in numbers]
+        (rows,) = _rows_of(connection, own_keys, lock=True)
+        merged = summed(new.layout, new.take(numbers), *_decoded(connection, rows, new.layout))
+        stored, encoded = {row[0] for row in rows}, _encoded(merged, own_keys, layout_key)
+        insert_many(connection, replacing, (row for row in encoded if row[0] in stored))
+        unstored = [row for row in encoded if row[0] not in stored]
+        if insert_many(connection, adding, unstored) < len(unstored):
+            raise OvertakenError
 
 
 def _rows_of(
@@ -142,29 +146,28 @@ def _rows_of(
         yield connection.execute(query.with_for_update() if lock else query).all()
 
 
-def _encoded(profiles: Profiles, layout_key: bytes) -> list[dict[str, Any]]:
+def _encoded(profiles: Profiles, keys: list[bytes], layout_key: bytes) -> list[tuple[Any, ...]]:
     moments = np.stack([*profiles.overall.arrays, *profiles.recent.arrays], axis=1, dtype="<f4")
-    now = now_ms()
-    columns = profiles.entities, profiles.events.tolist(), profiles.last_times.tolist(), moments
-    return [
-        {
-            "key": key_of(entity),
-            "entity": str(entity).encode(),
-            "layout": layout_key,
-            "events": events,
-            "last_ts": last_time,
-            "written": now,
-            "context": context and msgspec.msgpack.encode(context),
-            "moments": own.tobytes(),
-        }
-        for entity, events, last_time, own, context in zip(*columns, profiles.contexts, strict=True)
-    ]
+    return list(
+        zip(
+            keys,
+            [str(entity).encode() for entity in profiles.entities],
+            repeat(layout_key),
+            profiles.events.tolist(),
+            profiles.last_times.tolist(),
+            repeat(now_ms()),
+            [each and msgspec.msgpack.encode(each) for each in profiles.contexts],
+            map(np.ndarray.tobytes, moments),
+            strict=False,
+        )
+    )
 
 
 def _decoded(
     connection: sa.Connection, rows: Sequence[sa.Row[Any]], wanted: Layout
 ) -> Iterator[Profiles]:
-    for layout_key, same in groupby(sorted(rows, key=lambda row: row.layout), lambda r: r.layout):
+    layout_of = itemgetter(tables.profiles.c.keys().index("layout"))
+    for layout_key, same in groupby(sorted(rows, key=layout_of), layout_of):
         layout = stored_layout(connection, layout_key)
         _, entities, _, events, last_times, _, contexts, blobs = zip(*same, strict=True)
         moments = np.frombuffer(b"".join(blobs), "<f4").reshape(len(blobs), 6, -1).swapaxes(0, 1)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from functools import cache, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 from msgspec import Struct
 
+from ringfence_cases.database.bulk import insert_many
 from ringfence_cases.database.connection import in_chunks, insert
 from ringfence_cases.database.layouts import stored_layout
 from ringfence_cases.database.tables import days
@@ -37,24 +39,17 @@ def kept_days() -> range:
 
 
 def add_days(connection: sa.Connection, new: Days, layout_key: bytes) -> None:
-    columns = new.events.tolist(), new.total_scores.tolist(), new.worst_scores.tolist()
-    kept, rows = kept_days(), list[dict[str, Any]]()
-    for (entity, day), events, total, worst, event in zip(
-        new.subjects, *columns, new.worst_rows.astype("<f4"), strict=True
-    ):
-        if day in kept:
-            sums = {"events": events, "total_score": total, "worst_score": worst}
-            own = {"day": day, "key": key_of(entity), "worst_event": event.tobytes()}
-            rows.append(sums | own | {"layout": layout_key})
+    sums = (each.tolist() for each in (new.days, new.events, new.total_scores, new.worst_scores))
+    day, *others = sums
+    keys, events = map(key_of, new.entities), map(np.ndarray.tobytes, new.worst_rows.astype("<f4"))
+    rows = sorted(zip(day, keys, *others, repeat(layout_key), events, strict=False))
     statement = insert(connection, days)
     old, added = days.c, statement.excluded
     merged: dict[str, Any] = {name: old[name] + added[name] for name in ("events", "total_score")}
     for name in ("worst_score", "layout", "worst_event"):
         merged[name] = sa.case((added.worst_score > old.worst_score, added[name]), else_=old[name])
-    if rows:
-        rows.sort(key=lambda row: (row["day"], row["key"]))
-        upsert = statement.on_conflict_do_update(index_elements=["day", "key"], set_=merged)
-        connection.execute(upsert, rows)
+    upsert = statement.on_conflict_do_update(index_elements=["day", "key"], set_=merged)
+    insert_many(connection, upsert, rows)
 
 
 def histories(connection: sa.Connection, entities: Iterable[str]) -> dict[str, list[Day]]:

@@ -1,9 +1,9 @@
 import signal
 
 from ringfence_core.detector.devices import limit_threads
+from ringfence_core.memory import tune_for_batches
 from ringfence_core.settings import Settings
 from ringfence_worker.loop import Worker
-from ringfence_worker.memory import tune_for_batches
 
 
 def run(settings: Settings) -> None:
