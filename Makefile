@@ -72,7 +72,7 @@ GPU_PYTHON ?= $(BIN)/python
 gpu: export PYTHONPATH = .:cases:console:core:schemas:trainer:worker
 gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),install)
 	$(GPU_PYTHON) -m pytest tests/detector
-	$(GPU_PYTHON) -m benchmarks.detector gpu
+	$(GPU_PYTHON) -m benchmarks.gpu
 
 generate: install
 	$(BIN)/python -m scripts.generate_schemas

@@ -1,16 +1,14 @@
 """The detector alone, host memory to host memory, beside PyOD's two models. Needs no Kafka."""
 
-import os
 import time
 from functools import partial
 from statistics import median
 
 import numpy as np
-import torch
 
 import ringfence
 from benchmarks.common import arguments, print_header, print_row, simulated_rows
-from benchmarks.pyod_pair import BATCH, BRIEFLY, PyodPair
+from benchmarks.pyod_pair import BRIEFLY, PyodPair
 
 
 def seconds(calls, rounds, clock=time.perf_counter):
@@ -24,17 +22,13 @@ def seconds(calls, rounds, clock=time.perf_counter):
     return list(map(median, times))
 
 
-def models(width, device):
-    rows = simulated_rows(5000, width, seed=1)
-    peer = PyodPair(rows, BRIEFLY["autoencoder"] | {"device": device}, BRIEFLY["svdd"])
-    return ringfence.fit(rows, device=device), peer
-
-
 def on_cpu():
     """Time lone calls and runs of calls. A lone call finds the CPU's caches cold."""
     print_header("Features", "Rows", "Calls a turn", "Ringfence, µs a row", "PyOD", "Ratio")
     for width, many in {32: 1_000_000, 784: 50_000}.items():
-        pair = models(width, "cpu")
+        known = simulated_rows(5000, width, seed=1)
+        options = BRIEFLY["autoencoder"] | {"device": "cpu"}
+        pair = ringfence.fit(known, device="cpu"), PyodPair(known, options, BRIEFLY["svdd"])
         for count, calls, rounds in [(1, 1, 2000), (1, 100, 20), (many, 1, 5)]:
             rows = simulated_rows(count, width)
             turns = [partial(repeat, calls, each.score, rows) for each in pair]
@@ -54,29 +48,9 @@ def training():
     print(f"CPU seconds to train on 100,000 rows: Ringfence {ours:.1f}, PyOD {theirs:.0f}.")
 
 
-def on_gpu():
-    torch.set_num_threads(min(os.cpu_count(), 8))
-    rows = simulated_rows(500_000, 784)
-    detector, peer = models(784, "cuda")
-    pinned = torch.from_numpy(rows).pin_memory()
-    calls = {
-        "Ringfence": partial(detector.score, rows),
-        "PyOD's AutoEncoder": partial(peer.autoencoder.decision_function, rows, batch_size=BATCH),
-        "The copy alone, from pinned memory": lambda: pinned.cuda().sum().item(),
-    }
-    print_header(torch.cuda.get_device_name(), "Rows of 784 a second")
-    for name, took in zip(calls, seconds(list(calls.values()), 5), strict=True):
-        print_row(name, f"{len(rows) / took:,.0f}")
-    placed = [ringfence.fit(simulated_rows(5000, 32), device=d) for d in ("cpu", "cuda", "auto")]
-    print_header("Rows of 32", "cpu, µs", "cuda, µs", "auto, µs")
-    for count in (1, 100, 500, 1000, 10_000):
-        small = simulated_rows(count, 32)
-        print_row(count, *1e6 * np.array(seconds([partial(d.score, small) for d in placed], 50)))
-
-
 def main():
     parser = arguments(__doc__, data=False)
-    works = {"cpu": on_cpu, "training": training, "gpu": on_gpu}
+    works = {"cpu": on_cpu, "training": training}
     parser.add_argument("work", choices=works)
     works[parser.parse_args().work]()
 

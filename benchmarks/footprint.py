@@ -1,16 +1,10 @@
-"""Peak memory as the work grows: the worker under a backlog, and the commands on large files."""
+"""Peak memory as the work grows: a worker under a backlog."""
 
 import re
-import subprocess
-import sys
-import time
 import urllib.request
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.csv
-
-from benchmarks.common import arguments, feature_names, print_header, print_row, simulated_rows
+from benchmarks.common import arguments, print_header, print_row, simulated_rows
 from benchmarks.track import Track, encode
 
 WIDTH = 32
@@ -42,25 +36,6 @@ def worker(track, form, width, events):
     return {stage: round(1e6 * float(seconds) / events, 2) for stage, seconds in stages}
 
 
-def commands(track):
-    path = track.folder / "rows.csv"
-    table = pa.table(list(simulated_rows(CHUNK, WIDTH).T), feature_names(WIDTH))
-    for command, rows in [("score", 300_000), ("score", 3_200_000), ("backtest", 1_000_000)]:
-        pyarrow.csv.write_csv(pa.concat_tables([table] * (rows // CHUNK)), path)
-        arguments = ["-m", "ringfence", command, path, "--store", track.store(WIDTH)]
-        pinned = ["taskset", "-c", str(track.contender_core), sys.executable, *arguments]
-        start = time.perf_counter()
-        process = subprocess.Popen(pinned, stdout=subprocess.DEVNULL, cwd=track.folder)
-        peak = 0
-        while process.poll() is None:
-            time.sleep(0.05)
-            peak = peak_megabytes(process) or peak
-        assert process.returncode == 0
-        size = f"{rows:,} rows, {path.stat().st_size / 1e9:.2f} GB of CSV"
-        print_row(command, size, peak, time.perf_counter() - start)
-    return (track.folder / "backtest.html").stat().st_size // 1024
-
-
 def main():
     parser = arguments(__doc__, data=False)
     parser.add_argument("--broker", help="a broker that is already running")
@@ -68,8 +43,8 @@ def main():
     with Track(parser.parse_args().broker) as track:
         worker(track, "json", 784, 200_000)
         worker(track, "array", WIDTH, 1_000_000)
-        stages, report_size = worker(track, "array", WIDTH, 10_000_000), commands(track)
-    print(f"\nMicroseconds an event in each stage: {stages}. The report is {report_size} kB.")
+        stages = worker(track, "array", WIDTH, 10_000_000)
+    print(f"\nMicroseconds an event in each stage: {stages}.")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ from ringfence_trainer.sampling import Sampler
 CHUNK_VALUES = 2**22
 
 
-class Events(NamedTuple):
+class EntityEvents(NamedTuple):
     rows: Matrix
     entities: Sequence[Identifier]
     times: Integers
@@ -81,16 +81,16 @@ def triage(
         raise RingfenceError(f"{len(epochs):,} times were given for {count:,} rows")
     contexts = np.fromiter(map(Context, events.segments), object) if events.segments else None
 
-    def read() -> Iterator[Events]:
+    def read() -> Iterator[EntityEvents]:
         step = CHUNK_VALUES // layout.width
         for part in (slice(start, start + step) for start in range(0, count, step)):
             own = None if contexts is None else contexts[part]
-            yield Events(events.features[part], names[part], epochs[part], own)
+            yield EntityEvents(events.features[part], names[part], epochs[part], own)
 
     return queue_of(read, layout, Options(seed=seed, device=choose_device("auto")))
 
 
-def queue_of(read: Callable[[], Iterator[Events]], layout: Layout, options: Options) -> Queue:
+def queue_of(read: Callable[[], Iterator[EntityEvents]], layout: Layout, options: Options) -> Queue:
     """Read the events twice: to fit a detector, and to score them and sum up each entity."""
     sampler = Sampler(layout, options.seed)
     for events in read():

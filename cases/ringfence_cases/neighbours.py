@@ -19,6 +19,10 @@ NEIGHBOURS = 30
 CANDIDATES = 32_000
 # Smaller cells fit the candidates more closely to each entity, and take longer to make.
 CELL_ENTITIES = 1000
+# Distances are found for so many entities at a time. More overflow the CPU's cache.
+STEP_ENTITIES = 32
+# Candidates are sifted in groups of this many. Larger ones are fewer to rank, and more to open.
+GROUP = 32
 # The reach is measured to a sample of this many entities. More are steadier, and slower.
 LANDMARKS = 1000
 # Crowding compares the reach with the distance to this neighbour. A nearer one finds smaller farms,
@@ -85,9 +89,25 @@ def _nearest(points: Tensor, cells: list[Integers]) -> tuple[NDArray[np.int32], 
         own, candidates = cells[number], np.concatenate([cells[each] for each in nearby])
         # This is the squared distance less the entity's own length, which changes no ranking.
         # Its own cell comes first, so the diagonal holds its distance to itself.
-        offsets = lengths[candidates] + handicaps[candidates]
-        distances = torch.addmm(offsets, points[own], points[candidates].T, alpha=-2)
-        nearest = distances.fill_diagonal_(torch.inf).topk(count, largest=False)
-        indexes[own] = candidates[nearest.indices.numpy()]
-        squares[own] = nearest.values + lengths[own, None] - handicaps[indexes[own]]
+        offsets, others = lengths[candidates] + handicaps[candidates], (-2 * points[candidates]).T
+        for start in range(0, len(own), STEP_ENTITIES):
+            part = own[start : start + STEP_ENTITIES]
+            distances = torch.addmm(offsets, points[part], others)
+            distances[:, start:].fill_diagonal_(torch.inf)
+            values, places = _smallest(distances, count)
+            indexes[part] = candidates[places.numpy()]
+            squares[part] = values + lengths[part, None] - handicaps[indexes[part]]
     return indexes, np.sqrt(squares.clip(min=0, out=squares), out=squares)
+
+
+def _smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """A quicker `topk`. A row's smallest values lie in the groups that have the smallest minima."""
+    rows, groups = len(values), values.shape[1] // GROUP
+    places = torch.arange(values.shape[1]).expand(rows, -1)
+    if groups > count:
+        minima = values[:, : GROUP * groups].view(rows, GROUP, groups).amin(dim=1)
+        firsts = minima.topk(count, largest=False, sorted=False).indices
+        members = firsts[:, :, None] + groups * torch.arange(GROUP)
+        places = torch.cat([members.view(rows, -1), places[:, GROUP * groups :]], dim=1)
+    smallest = values.gather(1, places).topk(count, largest=False)
+    return smallest.values, places.gather(1, smallest.indices)

@@ -5,18 +5,18 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct, field
 
+from ringfence_core.kafka import connect
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.settings import Settings
 from ringfence_core.store.models import ModelStore
-from ringfence_core.verdicts.feedback import Feedback
-from ringfence_core.verdicts.ledger import VerdictLedger
+from ringfence_core.verdicts.standing import standing_verdicts
 from ringfence_core.verdicts.store import VerdictStore
 
 # A comparison names so many of the entities that only one model flags.
 NAMED_ENTITIES = 50
 
 
-class Tally(Struct):
+class Findings(Struct):
     """What one model made of the events that both were given."""
 
     events: int = 0
@@ -29,8 +29,8 @@ class ShadowReport(Struct):
 
     live_version: str
     shadow_version: str
-    live: Tally = field(default_factory=Tally)
-    shadow: Tally = field(default_factory=Tally)
+    live: Findings = field(default_factory=Findings)
+    shadow: Findings = field(default_factory=Findings)
     is_complete: bool = True
     """Whether it names every flagged entity."""
     format: int = 1
@@ -62,9 +62,9 @@ def compare_shadow(settings: Settings) -> ShadowComparison | None:
     """None if no version is in the shadow."""
     if not (trial := ModelStore(settings.store).trial()):
         return None
-    since, feedback = int(1000 * trial.since.timestamp()), Feedback.of(settings)
+    since = int(1000 * trial.since.timestamp())
     total, live_versions = ShadowReport("", trial.version), set[str]()
-    client, topic = feedback.client, settings.shadow_topic
+    client, topic = connect(settings.connection), settings.shadow_topic
     for records in read_topic(client, topic, since) if topic in client.topics() else ():
         for value in records.values:
             with suppress(msgspec.DecodeError):
@@ -73,17 +73,12 @@ def compare_shadow(settings: Settings) -> ShadowComparison | None:
                     live_versions.add(report.live_version)
                     _add(total, report)
 
-    store = VerdictStore(settings.store)
-    ledger, erased = (
-        VerdictLedger([*store.read(store.names(since)), *feedback.verdicts()]),
-        store.erased(),
-    )
-    ledger.drop(erased)
-    labels = {e: v.label for e, v in ledger.on_entities().items() if v.time >= since}
+    erased = VerdictStore(settings.store).erased()
+    labels = {entity: each.label for entity, each in standing_verdicts(settings, since).items()}
     banned = {entity for entity, label in labels.items() if label == "anomalous"}
     cleared = labels.keys() - banned
 
-    def side(versions: list[str], own: Tally, other: Tally) -> Side:
+    def side(versions: list[str], own: Findings, other: Findings) -> Side:
         only = sorted(e for e in own.entities - other.entities if not erased.covers(e, since))
         rate = own.alerts / own.events if own.events else None
         judged = len(own.entities & banned), len(own.entities & cleared)

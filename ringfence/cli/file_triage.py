@@ -9,7 +9,7 @@ import numpy as np
 from ringfence.cli.file_scoring import log_rejections
 from ringfence.files import Columns, open_file
 from ringfence.files.table import Table
-from ringfence.triaging import Events, queue_of
+from ringfence.triaging import EntityEvents, queue_of
 from ringfence_cases.profiles import contexts_of
 from ringfence_cases.queue import Queue
 from ringfence_core.detector.devices import choose_device
@@ -27,14 +27,16 @@ def file_queue(settings: Settings, path: Path, columns: dict[str, Any]) -> Queue
         raise RingfenceError(f"{file.name} holds no event that can be read")
     passes = 0
 
-    def read() -> Iterator[Events]:
+    def read() -> Iterator[EntityEvents]:
         nonlocal passes
         passes += 1
         for batch in file.batches(layout):
             if passes == 1:
                 log_rejections(batch)
             entities = list(map(str, batch.entities))
-            yield Events(batch.features, entities, np.array(batch.ts, np.int64), contexts_of(batch))
+            yield EntityEvents(
+                batch.features, entities, np.array(batch.ts, np.int64), contexts_of(batch)
+            )
 
     options = Options(alert_rate=settings.alert_rate, device=choose_device(settings.device))
     queue = queue_of(read, layout, options)

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 
 import ringfence
 from ringfence.demo import game
 from ringfence.demo.world import Accounts, play_week
 from ringfence_cases import neighbours
 from ringfence_cases.farms import find_farms, too_alike
+from ringfence_cases.neighbours import NEIGHBOURS, Neighbours
 from ringfence_core.clock import DAY_MS
 
 PLAYERS = 4000
@@ -193,3 +195,12 @@ def test_a_stranger_beside_a_tight_farm_is_neither_a_member_nor_alike(rng):
     assert sorted(queue.farms()[0].entities) == list(range(50))
     assert queue.signals.neighbours.indexes[50, :10].max() < 50
     assert queue.explain([50])[0].kind != "farm"
+
+
+def test_neighbours_are_those_of_an_exhaustive_search(rng):
+    points = rng.normal(size=(2500, 6)).astype(np.float32)
+    found = Neighbours.of(points, seed=0)
+    distances = cdist(points, points) + np.diag(np.full(len(points), np.inf))
+    np.testing.assert_allclose(found.distances, np.sort(distances)[:, :NEIGHBOURS], atol=2e-3)
+    named = np.take_along_axis(distances, found.indexes, axis=1)
+    np.testing.assert_allclose(found.distances, named, atol=2e-3)

@@ -11,6 +11,7 @@ import ringfence
 from ringfence.demo import digits, game
 from ringfence.rows import survey
 from ringfence_core.clock import DAY_MS
+from ringfence_core.detector import crossover
 from ringfence_core.detector.calibration import Calibration
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.inference import CPU, run_in_slices
@@ -46,6 +47,13 @@ def test_calibration_gives_the_same_scores_on_tensors(rng):
     )
     on_tensors = calibration.on(CPU)(list(torch.tensor(raw)))
     np.testing.assert_allclose(on_tensors, calibration(list(raw)), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("launch", "expected"), [(0, 16), (500, 1024), (10**9, np.inf)])
+def test_auto_takes_the_gpu_only_for_batches_that_it_scores_faster(monkeypatch, launch, expected):
+    # Each of these scorers returns its own cost, in place of a measured one.
+    monkeypatch.setattr(crossover, "repeat", lambda call, **_: [call()])
+    assert crossover.crossover_rows(len, lambda rows: launch + len(rows) / 10, 32) == expected
 
 
 @needs_gpu
@@ -94,3 +102,9 @@ def test_days_a_review_categories_and_segments_train_on_a_gpu(rng, bots):
     on_gpu, on_cpu = (ringfence.load("models", device=name) for name in ("cuda", "cpu"))
     assert_same_alerts(on_gpu.score(frame), on_cpu.score(frame))
     assert on_gpu.model.explain(bad)[0][0].feature == on_cpu.model.explain(bad)[0][0].feature
+
+
+@needs_gpu
+def test_a_queue_is_built_on_a_gpu(players, bots):
+    queue = ringfence.triage(np.concatenate([bots[:1], players]))
+    assert 0 in queue.next(5) and queue.explain([0])[0].reason

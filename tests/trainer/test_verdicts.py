@@ -120,6 +120,14 @@ def test_a_ban_list_works_on_files_with_no_broker(players, bots):
     assert 10 <= rows["lookalikes"] <= 17
 
 
+def test_a_file_of_events_is_not_taken_for_a_ban_list(detector, players):
+    detector.save("models")
+    pd.DataFrame(players, columns=game.FEATURES).rename_axis("player").to_csv("day.csv")
+    outcome = run("label", "anomalous", "--from", "day.csv", "--events", "day.csv")
+    assert outcome.code == 1 and "looks like everybody's events" in outcome.err
+    assert not Path("models/verdicts").exists()
+
+
 @pytest.mark.parametrize(
     "content",
     [

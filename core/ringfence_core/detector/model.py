@@ -14,9 +14,11 @@ from ringfence_core.detector import DeviceName
 from ringfence_core.detector.blueprint import Blueprint
 from ringfence_core.detector.calibration import Calibration, Curve
 from ringfence_core.detector.categories import RARE_FACTOR, Categories
+from ringfence_core.detector.crossover import crossover_rows
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.detector.engine import Engine
 from ringfence_core.detector.inference import CPU
+from ringfence_core.detector.matmul import MIN_ONEDNN_ROWS
 from ringfence_core.detector.missingness import Missingness
 from ringfence_core.detector.networks import Networks
 from ringfence_core.detector.profile import Profile
@@ -29,9 +31,6 @@ from ringfence_schemas.batch import Mask, Matrix, has_missing
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Reason
 
-# Batches up to this size stay on the CPU, where scoring should take less time than launching GPU
-# kernels. A larger value spares the GPU more small calls, and gives the CPU more work.
-SMALL_BATCH_VALUES = 2**14
 # Contributions are clipped to this, so that their sums fit in float32.
 MAX_CONTRIBUTION = 1e30
 OPTIONAL_PARTS = {
@@ -79,6 +78,8 @@ class Model:
 
     def __post_init__(self) -> None:
         self._engine = self._small_engine = self._engine_on(self.networks.device)
+        self._crossover = 0.0
+        """Batches of fewer rows go to the small engine."""
         svdd = self.networks.svdd
         self._squared_radius = svdd.radius.item() ** 2 if svdd else 0.0
 
@@ -156,15 +157,20 @@ class Model:
         return top_reasons(layout, rows, contributions, expected, texts, count)
 
     def to(self, name: DeviceName) -> Self:
-        """With `auto` and a GPU, small batches stay on the CPU."""
+        """With `auto` and a GPU, batches that the CPU scores faster stay on the CPU."""
         self._engine = self._small_engine = self._engine_on(choose_device(name))
         if name == "auto" and self.device != CPU:
             self._small_engine = self._engine_on(CPU)
+            scorers = self._small_engine.score, self._engine.score
+            self._crossover = crossover_rows(*scorers, self.layout.width)
         return self
 
     def warm_up(self) -> None:
         """Score dummy rows, so that live events do not wait for allocations and kernel choices."""
-        for count in (1, 1 + SMALL_BATCH_VALUES // self.layout.width):
+        for count in (
+            1,
+            int(self._crossover) if 0 < self._crossover < math.inf else MIN_ONEDNN_ROWS,
+        ):
             rows = np.zeros((count, self.layout.width), np.float32)
             self.score(rows)
             self.explain(rows)
@@ -229,7 +235,7 @@ class Model:
         return Engine(self.networks, self.calibration, device)
 
     def _engine_for(self, rows: Matrix) -> Engine:
-        return self._small_engine if rows.size <= SMALL_BATCH_VALUES else self._engine
+        return self._small_engine if len(rows) < self._crossover else self._engine
 
 
 def prepared(

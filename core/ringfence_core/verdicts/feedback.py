@@ -45,9 +45,9 @@ class Feedback:
         """The verdicts that the topic holds now."""
         return list(self.one_by_one())
 
-    def one_by_one(self) -> Iterator[Verdict]:
+    def one_by_one(self, since: int = 0) -> Iterator[Verdict]:
         if self.feedback_topic in self.client.topics():
-            for records in read_topic(self.client, self.feedback_topic):
+            for records in read_topic(self.client, self.feedback_topic, since):
                 yield from _decoded(records, decode_verdict)
 
     def follow(self) -> Generator[list[Verdict], None, None]:

@@ -1,5 +1,4 @@
 from collections import deque
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from ringfence_core.sources import EventSource
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
+from ringfence_core.verdicts.standing import standing_verdicts
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -98,19 +98,16 @@ def _ban_list(path: Path, settings: Settings, columns: dict[str, Any]) -> list[s
     from ringfence.files import Columns
     from ringfence.files.ban_list import read_ban_list
 
-    return read_ban_list(path, Columns.of(settings, columns))
+    layout = ModelStore(settings.store).layout()
+    return read_ban_list(path, Columns.of(settings, columns), layout.fields if layout else ())
 
 
 def _standing(label: Label, settings: Settings, *, has_broker: bool) -> set[str]:
     """The entities that a list need not judge again. A clearance is renewed halfway through."""
-    store, ledger = VerdictStore(settings.store), VerdictLedger()
-    given = chain(store.one_by_one(), Feedback.of(settings).one_by_one() if has_broker else ())
-    ledger.add(replace(each, examples=[]) for each in given)
-    ledger.drop(store.erased())
     halfway = (settings.cleared_since + now_ms()) // 2
     return {
         entity
-        for entity, each in ledger.on_entities().items()
+        for entity, each in standing_verdicts(settings, has_broker=has_broker).items()
         if each.label == label and not (each.alert_id or each.has_expired(halfway))
     }
 
@@ -146,16 +143,14 @@ def _on_farm(
     events: Path | None,
     columns: dict[str, Any],
 ) -> list[Verdict]:
-    earlier = VerdictLedger(VerdictStore(settings.store).read())
     if events:
         farms = {each.id: each.entities for each in build_queue(settings, events, columns).farms()}
         members = list(map(str, farms[farm_id])) if farm_id in farms else None
     else:
         members = board.members_as_shown(farm_id) if board else None
-        earlier.add(Feedback.of(settings).verdicts())
     if members is None or not (members or verdict.label == "undecided"):
         raise RingfenceError(f"there is no farm {farm_id!r}: `ringfence farms` lists them")
-    standing, since = earlier.on_entities(), settings.cleared_since
+    standing, since = standing_verdicts(settings, has_broker=not events), settings.cleared_since
     given = on_members(verdict, farm_id, members, left_out, standing, since)
     if verdict.label != "undecided" and (kept := len(members) - len(given) - len({*left_out})) > 0:
         print(f"Members that keep their earlier verdict: {kept:,}")
