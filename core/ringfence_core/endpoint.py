@@ -1,5 +1,6 @@
 """Serves /metrics, /livez and /readyz over HTTP."""
 
+import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -38,15 +39,20 @@ def serving(
                 self.end_headers()
                 self.wfile.write(f"{fault or 'ok'}\n".encode())
 
-    host, port = settings.metrics_host, settings.metrics_port
+    host, port = settings.metrics_host.strip("[]"), settings.metrics_port
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
     try:
-        server = ThreadingHTTPServer((host, port), Handler)
+        server = Server((host, port), Handler)
     except OSError as error:
         if settings.model_fields_set & {"metrics_host", "metrics_port"}:
             raise RingfenceError(f"cannot serve metrics on {host}:{port}: {error}") from None
         # The default port is taken, perhaps by a second worker, so use any free one.
-        server = ThreadingHTTPServer((host, 0), Handler)
-    log.info("serving metrics", url=f"http://{host}:{server.server_port}/metrics")
+        server = Server((host, 0), Handler)
+    shown = f"[{host}]" if ":" in host else host
+    log.info("serving metrics", url=f"http://{shown}:{server.server_port}/metrics")
     threading.Thread(target=server.serve_forever, args=[0.1], name="endpoint", daemon=True).start()
     with server:
         try:

@@ -193,7 +193,7 @@ class Settings(BaseSettings):
     give_up_after: Duration = Field("15m")  # type: ignore[assignment]
     """A worker that has made no progress for this long exits with the cause."""
     metrics_host: str = "127.0.0.1"
-    """The address of /metrics, /livez and /readyz."""
+    """The address of /metrics, /livez and /readyz. `::` is every address, in IPv6 too."""
     metrics_port: int = Field(9464, ge=0, le=65_535)
     """Their port. 0 takes any free one."""
 

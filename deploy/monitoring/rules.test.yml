@@ -1,5 +1,5 @@
 # promtool test rules deploy/monitoring/rules.test.yml
-# In each case only the job `bad` may alert, and not too early.
+# In each case the job `good` may not alert, and the others not too early.
 rule_files: [rules.yml]
 
 tests:
@@ -63,19 +63,24 @@ tests:
             exp_annotations:
               summary: Workers are over a minute behind. Add workers, up to one a partition.
 
-  - name: a recent loss, not an old one
+  - name: a recent loss, also before the first scrape, and not an old one
     interval: 1m
     input_series:
-      - { series: 'ringfence_lost_records_total{job="bad"}', values: 0x9 7x20 }
-      - { series: 'ringfence_lost_records_total{job="good"}', values: 7x30 }
+      - { series: 'ringfence_lost_records_total{job="bad"}', values: 0x69 7x20 }
+      - { series: 'ringfence_lost_records_total{job="new"}', values: _x70 7x20 }
+      - { series: 'ringfence_lost_records_total{job="restarted"}', values: 7x90 }
+      - { series: 'ringfence_lost_records_created{job="restarted"}', values: 1x69 4200x20 }
+      - { series: 'ringfence_lost_records_total{job="good"}', values: 7x90 }
     alert_rule_test:
-      - { alertname: RingfenceRecordsLost, eval_time: 9m }
+      - { alertname: RingfenceRecordsLost, eval_time: 69m }
       - alertname: RingfenceRecordsLost
-        eval_time: 11m
+        eval_time: 71m
         exp_alerts:
           - exp_labels: { job: bad, severity: critical }
-            exp_annotations:
+            exp_annotations: &lost
               summary: Retention deleted records before they were scored. The log has their offsets.
+          - { exp_labels: { job: new, severity: critical }, exp_annotations: *lost }
+          - { exp_labels: { job: restarted, severity: critical }, exp_annotations: *lost }
 
   - name: a worker that goes on waiting for a model
     interval: 1m

@@ -29,7 +29,7 @@ groups:
       - alert: RingfenceLagging
         # Over a minute's work at the present pace, whatever the stream's size.
         expr: |
-          sum by (job) (ringfence_lag_records)
+          sum by (job) (max by (job, partition) (ringfence_lag_records))
           > 100 + 60 * sum by (job) (rate(ringfence_records_total[5m]))
         for: 10m
         labels: { severity: warning }
@@ -37,7 +37,15 @@ groups:
           summary: Workers are over a minute behind. Add workers, up to one a partition.
 
       - alert: RingfenceRecordsLost
-        expr: sum by (job) (increase(ringfence_lost_records_total[1h])) > 0
+        # A worker usually counts a loss as it starts, so no scrape sees its counter at zero. The
+        # second case is a new worker, and the third is one that restarted at the same address.
+        expr: |
+          count by (job) (
+            increase(ringfence_lost_records_total[1h]) > 0
+            or (ringfence_lost_records_total > 0
+              unless last_over_time(ringfence_lost_records_total[1d] offset 1h))
+            or (ringfence_lost_records_total > 0 and changes(ringfence_lost_records_created[1h]) > 0)
+          )
         labels: { severity: critical }
         annotations:
           summary: Retention deleted records before they were scored. The log has their offsets.

@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -25,7 +25,7 @@ INTERRUPTED = 130
 BROKEN_PIPE = 141
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None, after_imports: Callable[[], object] = lambda: None) -> None:
     options = vars(build_parser().parse_args(argv))
     command = options.pop("command")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -35,9 +35,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = _settings(flags)
         configure_logging(settings.log_level)
         # Importing only the chosen command avoids loading libraries it does not use, such as torch.
-        import_module(f"ringfence.cli.commands.{command.replace('-', '_')}").run(
-            settings, **options
-        )
+        module = import_module(f"ringfence.cli.commands.{command.replace('-', '_')}")
+        after_imports()
+        module.run(settings, **options)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:

@@ -95,3 +95,16 @@ def test_kafkas_console_producer_gets_results_and_alerts(one_stream, detector, p
     stream.work(2)
     assert {r.id: r.anomaly for r in stream.results()} == {"player": False, "bot": True}
     assert [alert.id for alert in stream.alerts()] == ["bot"]
+
+
+@pytest.mark.parametrize(
+    ("command", "number"), [("worker", signal.SIGTERM), ("train", signal.SIGINT)]
+)
+def test_a_signal_during_the_imports_ends_the_program_quietly(one_stream, command, number):
+    """A handler gives the code 128 + N. Without one, a container's first process would live on."""
+    if not Path("/proc/self/maps").exists():
+        pytest.skip("needs Linux")
+    process = one_stream.start(command)
+    until(lambda: "torch" in Path(f"/proc/{process.pid}/maps").read_text())
+    process.send_signal(number)
+    assert (process.wait(30), process.output) == (128 + number, "")
