@@ -33,7 +33,7 @@ endif
 	touch .venv/runnable $@
 
 .venv/installed: .venv/created
-	$(PIP_INSTALL) --editable '.[console,fast,postgres,registry,s3,baselines,plots,benchmarks,dev]'
+	$(PIP_INSTALL) --editable '.[console,fast,msk,postgres,registry,s3,baselines,plots,benchmarks,dev]'
 	touch .venv/runnable .venv/console $@
 
 demo: .venv/runnable

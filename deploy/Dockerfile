@@ -9,7 +9,7 @@ WORKDIR /src
 # The dependencies first, so that a change to the source does not fetch torch again.
 COPY pyproject.toml constraints.txt ./
 RUN uv pip install --torch-backend "$TORCH_BACKEND" --constraints constraints.txt \
-    --requirements pyproject.toml --extra console --extra fast --extra postgres \
+    --requirements pyproject.toml --extra console --extra fast --extra msk --extra postgres \
     --extra registry --extra s3
 COPY . .
 RUN uv pip install --no-deps .

@@ -25,6 +25,7 @@ from ringfence_core.clock import now_ms
 from ringfence_core.codecs import decoder_for
 from ringfence_core.kafka import Consumer, KafkaError, connect
 from ringfence_core.kafka.assignment import Assignment
+from ringfence_core.kafka.bookmarks import bookmarks_after, check_topic, first_unread, is_same_topic
 from ringfence_core.kafka.reading import POLL_SECONDS, read_to_end
 from ringfence_core.scoring import StreamScorer
 from ringfence_core.settings import Settings
@@ -56,6 +57,7 @@ class Collector:
         self._stored: dict[int, Position] = {}
         self._expected: dict[int, int] = {}
         """The next offset to read in each partition."""
+        self._topic_id = ""
         self._write_seconds = 0.0
         self.events = 0
         """How many events this collector has written."""
@@ -70,7 +72,7 @@ class Collector:
             starts = self._resume(consumer)
             chunks = read_to_end(consumer, starts, consumer.bounds())
             try:
-                while self._collect(chunks):
+                while self._collect(chunks, consumer):
                     pass
             except OvertakenError:
                 log.info("another process is collecting the evidence")
@@ -84,7 +86,7 @@ class Collector:
             while not stopping.is_set():
                 chunks = self._until_rebalance(consumer, assignment, stopping)
                 try:
-                    while self._collect(chunks):
+                    while self._collect(chunks, consumer):
                         on_progress()
                 except OvertakenError:
                     log.info("another process collected the same records first")
@@ -105,42 +107,48 @@ class Collector:
             yield records
 
     def _goes_back(self, records: Records) -> bool:
-        firsts = dict(zip(reversed(records.partitions), reversed(records.offsets), strict=True))
+        firsts = records.first_offsets()
         return any(first < self._expected.get(p, first + 1) for p, first in firsts.items())
 
     def _resume(self, consumer: Consumer) -> dict[int, int]:
         """Forget what was not written, and return the offsets to read from."""
         carry_out(self._database, self._store.erasures())
         # In the other order, another collector's progress could look like an emptied partition.
-        stored, bounds = self._evidence.positions(), consumer.bounds()
+        stored, self._topic_id = self._evidence.positions(), consumer.topic_id()
+        bounds = consumer.bounds()
         self._stored = {partition: stored.get(partition, Position()) for partition in bounds}
-        for partition, held in bounds.items():
-            offset = self._stored[partition].next
-            if offset > held.stop:
-                log.warning("the partition was emptied, so it is read again", partition=partition)
-            elif 0 < offset < held.start:
-                lost = held.start - offset
-                log.warning("records were deleted unread", partition=partition, count=lost)
-            self._expected[partition] = offset if held.start <= offset <= held.stop else held.start
-        return {partition: self._expected[partition] for partition in bounds}
+        with closing(self._client.consumer(self._settings.input_topic)) as probe:
+            self._expected = {p: self._first_unread(probe, p, held) for p, held in bounds.items()}
+        return dict(self._expected)
 
-    def _collect(self, chunks: Iterator[Records]) -> bool:
+    def _first_unread(self, probe: Consumer, partition: int, held: range) -> int:
+        bookmark = self._stored[partition].bookmark
+        is_same = is_same_topic(bookmark.topic_id, self._topic_id)
+        offset = first_unread(probe, partition, bookmark, held) if is_same else held.start
+        if offset < bookmark.offset or not is_same:
+            log.warning("the log was replaced or truncated", partition=partition, at=offset)
+        elif 0 < bookmark.offset < offset:
+            lost = offset - bookmark.offset
+            log.warning("records were deleted unread", partition=partition, count=lost)
+        return offset
+
+    def _collect(self, chunks: Iterator[Records], consumer: Consumer) -> bool:
         """Read until a write is due, and write. Returns False once the chunks have ended."""
         due = time.monotonic() + max(WRITE_SECONDS, WAIT_PER_WRITE * self._write_seconds)
         model, has_more = self._models.get(), False
         if not self._scorer or self._scorer.model is not model:
             self._scorer = StreamScorer(model, decoder_for(self._settings))
         erased, erasure = self._evidence.erasures()
-        sums = _Sums(self._scorer, self._stored, erased)
+        sums = _Sums(self._scorer, self._stored, erased, self._topic_id)
         limit = MAX_WRITE_VALUES // model.layout.width
         if self._database.has_one_writer:
             limit = min(limit, SQLITE_WRITE_ENTITIES)
         for records in chunks:
             self._expected |= records.next_offsets()
-            for part in records.parts(records.count_in(PART_BYTES)):
-                sums.add(part)
+            sums.add(records)
             if has_more := time.monotonic() > due or len(sums.profiles) > limit:
                 break
+        check_topic(self._settings.input_topic, self._topic_id, consumer.topic_id())
         if sums.ends:
             started, profiles = time.monotonic(), sums.profiles.total()
             days = sums.days.total(profiles.entities)
@@ -154,7 +162,10 @@ class Collector:
 class _Sums:
     """What has been read since the last write. The offsets are never kept without their sums."""
 
-    def __init__(self, scorer: StreamScorer, starts: dict[int, Position], erased: Erased) -> None:
+    def __init__(
+        self, scorer: StreamScorer, starts: dict[int, Position], erased: Erased, topic_id: str
+    ) -> None:
+        self._topic_id = topic_id
         self._scorer, self._erased, layout = scorer, erased, scorer.model.layout
         self._latest = {partition: start.arrival for partition, start in starts.items()}
         self.ends: dict[int, Position] = {}
@@ -162,6 +173,14 @@ class _Sums:
         self.days = RunningDays(layout.width, kept_days())
 
     def add(self, records: Records) -> None:
+        for part in records.parts(records.count_in(PART_BYTES)):
+            self._add_part(part)
+        for partition, (offset, epoch, topic_id) in bookmarks_after(
+            records, self._topic_id
+        ).items():
+            self.ends[partition] = Position(offset, int(self._latest[partition]), epoch, topic_id)
+
+    def _add_part(self, records: Records) -> None:
         scored = self._scorer.score(records)
         batch, entities = scored.batch, list(map(str, scored.batch.entities))
         arrived = arrival_times(records, self._latest)[batch.records]
@@ -177,5 +196,3 @@ class _Sums:
         contexts = None if contexts is None else contexts[kept]
         events = Profiles.of_events(scored.model.layout, rows, names, times, scores, contexts)
         self.days.add(self.profiles.add(events), rows, times, scores)
-        for partition, offset in records.next_offsets().items():
-            self.ends[partition] = Position(offset, int(self._latest[partition]))

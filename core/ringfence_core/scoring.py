@@ -76,40 +76,36 @@ class Scored:
         model, scores, chosen = self.model, self.scores, np.array(events)
         batch = self.batch if len(events) == len(self.batch) else self.batch.take(events)
         rows = batch.features.clip(-FLOAT32_MAX, FLOAT32_MAX)
-        raw_scores = (
-            repeat(None) if each is None else each[chosen].tolist()
+        layout, segments = model.layout, segment_hashes(batch.segments)
+        errors, distances = (
+            [None] * len(events) if each is None else each[chosen].tolist()
             for each in (scores.autoencoder, scores.svdd)
         )
-        version, alert_rate = model.version, model.alert_rate
+        score, p_value = scores.score[chosen].tolist(), scores.p_value[chosen].tolist()
+        replayed, values = self.replayed[chosen].tolist(), features(batch, layout)
+        reasons = model.explain(rows, self.excused, segments, batch.texts)
+        # The result's fields go by position, which is much quicker than by name.
         alerts = [
             Alert(
-                *result,
-                alert_id=_alert_id(source, result[0], result[2]),
+                batch.ids[n],
+                batch.entities[n],
+                batch.ts[n],
+                score[n],
+                p_value[n],
+                True,
+                errors[n],
+                distances[n],
+                model.version,
+                replayed[n],
+                alert_id=_alert_id(source, batch.ids[n], batch.ts[n]),
                 source=source,
-                features=values,
+                features=values[n],
                 missing=[],
-                alert_rate=alert_rate,
+                alert_rate=model.alert_rate,
                 drift=drift,
-                reasons=reasons,
+                reasons=reasons[n],
             )
-            for result, source, values, reasons in zip(
-                zip(
-                    batch.ids,
-                    batch.entities,
-                    batch.ts,
-                    scores.score[chosen].tolist(),
-                    scores.p_value[chosen].tolist(),
-                    repeat(True),
-                    *raw_scores,
-                    repeat(version),
-                    self.replayed[chosen].tolist(),
-                    strict=False,
-                ),
-                self._sources(batch),
-                features(batch, model.layout),
-                model.explain(rows, self.excused, segment_hashes(batch.segments), batch.texts),
-                strict=True,
-            )
+            for n, source in enumerate(self._sources(batch))
         ]
         self._add_details(alerts, batch)
         return alerts

@@ -100,13 +100,21 @@ class Settings(BaseSettings):
     security_protocol: Annotated[SecurityProtocol, BeforeValidator(str.upper)] = "PLAINTEXT"
     """PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. Certificates and host names are verified."""
     sasl_mechanism: Annotated[SaslMechanism, BeforeValidator(str.upper)] = "PLAIN"
-    """PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
+    """PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM."""
     sasl_username: str | None = None
-    """The SASL user."""
+    """The SASL user or, for OAUTHBEARER, the client id."""
     sasl_password: SecretStr | None = None
-    """That user's password."""
+    """That user's password, or the client secret."""
     sasl_password_file: FilePath | None = None
     """A file that holds the password."""
+    sasl_token_url: Annotated[SecretStr, URL] | None = None
+    """For OAUTHBEARER, the OpenID Connect provider's token endpoint."""
+    sasl_token_parameters: Annotated[Json[dict[str, str]], NoDecode] = Field("{}")  # type: ignore[arg-type]
+    """What else to ask that endpoint for, such as `scope` or `audience`, as a JSON object."""
+    sasl_extensions: Annotated[Json[dict[str, str]], NoDecode] = Field("{}")  # type: ignore[arg-type]
+    """What to send to the brokers with the token, such as `logicalCluster`, as a JSON object."""
+    sasl_aws_region: str | None = None
+    """For AWS_MSK_IAM, the cluster's region, if the brokers' names do not hold it."""
     ssl_ca_file: FilePath | None = None
     """The authorities to trust, as PEM. By default, the system's."""
     ssl_certificate_file: FilePath | None = None
@@ -251,12 +259,7 @@ class Settings(BaseSettings):
         if uses > 1:
             sharing = [PREFIX + name.upper() for name, value in self._topics if value == topic]
             raise ValueError(f"{' and '.join(sharing)} each need a topic of their own")
-        # Credentials that were silently left unused would leave the connection unsecured.
-        password = self.sasl_password or self.sasl_password_file
-        if not bool(self.sasl_username) == bool(password) == ("SASL" in self.security_protocol):
-            raise ValueError("a SASL user, a password and a SASL_* security protocol go together")
-        if (self.ssl_ca_file or self.ssl_certificate_file) and "SSL" not in self.security_protocol:
-            raise ValueError("certificates need the security protocol SSL or SASL_SSL")
+        self._check_security()
         if bool(self.oidc_issuer) != bool(self.oidc_client_id):
             raise ValueError("OIDC_ISSUER and OIDC_CLIENT_ID go together")
         if self.webhook_url and not self.webhook_secret:
@@ -268,6 +271,27 @@ class Settings(BaseSettings):
         if len(self.roles.carry) > MAX_CARRIED_FIELDS:
             raise ValueError(f"CARRY_FIELDS can name at most {MAX_CARRIED_FIELDS} fields")
         return self
+
+    def _check_security(self) -> None:
+        # Credentials that were silently left unused would leave the connection unsecured.
+        password, protocol = self.sasl_password or self.sasl_password_file, self.security_protocol
+        if self.sasl_mechanism == "AWS_MSK_IAM":
+            if protocol != "SASL_SSL" or self.sasl_username or password:
+                raise ValueError("AWS_MSK_IAM needs the protocol SASL_SSL, and no user or password")
+            if not self._aws_region:
+                raise ValueError("the brokers' names hold no AWS region: set SASL_AWS_REGION")
+        elif not bool(self.sasl_username) == bool(password) == ("SASL" in protocol):
+            raise ValueError("a SASL user, a password and a SASL_* security protocol go together")
+        is_oauth = self.sasl_mechanism == "OAUTHBEARER"
+        if is_oauth != bool(self.sasl_token_url) or (is_oauth and not password):
+            raise ValueError("OAUTHBEARER, SASL_TOKEN_URL, a client id and its secret go together")
+        if (self.ssl_ca_file or self.ssl_certificate_file) and "SSL" not in protocol:
+            raise ValueError("certificates need the security protocol SSL or SASL_SSL")
+
+    @property
+    def _aws_region(self) -> str | None:
+        named = re.search(r"\.kafka(?:-serverless)?\.([\w-]+)\.amazonaws\.", self.bootstrap_servers)
+        return self.sasl_aws_region or (named[1] if named else None)
 
     @property
     def topics(self) -> list[str]:
@@ -326,6 +350,10 @@ class Settings(BaseSettings):
             self.ssl_certificate_file,
             self.ssl_key_file,
             _secret(self.ssl_key_password_file),
+            self.sasl_token_url.get_secret_value() if self.sasl_token_url else None,
+            self.sasl_token_parameters,
+            self.sasl_extensions,
+            self._aws_region,
         )
         return Connection(
             self.bootstrap_servers,

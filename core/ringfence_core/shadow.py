@@ -9,7 +9,7 @@ from ringfence_core.kafka import connect
 from ringfence_core.kafka.reading import read_topic
 from ringfence_core.settings import Settings
 from ringfence_core.store.models import ModelStore
-from ringfence_core.verdicts.standing import standing_verdicts
+from ringfence_core.verdicts.standing import given_verdicts, in_force
 from ringfence_core.verdicts.store import VerdictStore
 
 # A comparison names so many of the entities that only one model flags.
@@ -33,6 +33,8 @@ class ShadowReport(Struct):
     shadow: Findings = field(default_factory=Findings)
     is_complete: bool = True
     """Whether it names every flagged entity."""
+    skipped: int = 0
+    """The live model's events that the shadow had no time for."""
     format: int = 1
 
 
@@ -55,7 +57,23 @@ class ShadowComparison(Struct):
     shadow: Side
     banned: int
     cleared: int
+    skipped: int
     is_complete: bool
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader must know to trust the figures."""
+        unread = self.live.events - self.shadow.events
+        found = []
+        if not self.live.events:
+            found.append("No worker has reported on it yet. If that lasts, see the workers' logs.")
+        if unread > 0:
+            found.append(f"The shadow could not read {unread:,} of the events. Check its features.")
+        if self.skipped:
+            found.append(f"It had no time for {self.skipped:,} events, which count for neither.")
+        if not self.is_complete:
+            found.append("So many entities were flagged that not all were counted.")
+        return found
 
 
 def compare_shadow(settings: Settings) -> ShadowComparison | None:
@@ -74,7 +92,8 @@ def compare_shadow(settings: Settings) -> ShadowComparison | None:
                     _add(total, report)
 
     erased = VerdictStore(settings.store).erased()
-    labels = {entity: each.label for entity, each in standing_verdicts(settings, since).items()}
+    standing = in_force(given_verdicts(settings, since), settings)
+    labels = {entity: each.label for entity, each in standing.items() if each.time >= since}
     banned = {entity for entity, label in labels.items() if label == "anomalous"}
     cleared = labels.keys() - banned
 
@@ -88,10 +107,13 @@ def compare_shadow(settings: Settings) -> ShadowComparison | None:
 
     live = side(sorted(live_versions), total.live, total.shadow)
     shadow = side([trial.version], total.shadow, total.live)
-    return ShadowComparison(since, live, shadow, len(banned), len(cleared), total.is_complete)
+    return ShadowComparison(
+        since, live, shadow, len(banned), len(cleared), total.skipped, total.is_complete
+    )
 
 
 def _add(total: ShadowReport, report: ShadowReport) -> None:
+    total.skipped += report.skipped
     total.is_complete &= report.is_complete
     for whole, part in ((total.live, report.live), (total.shadow, report.shadow)):
         whole.events += part.events

@@ -57,12 +57,13 @@ class Node:
         self, folder: Path, port: int, properties: Mapping[str, object], options: Sequence[str]
     ) -> None:
         self.address = f"127.0.0.1:{port}"
+        self.data = folder / "data"
         self._port = port
         self._log, config = folder / "broker.log", folder / "server.properties"
         self._command = java("kafka.Kafka", f"{config}", options=options)
         self._jvm: subprocess.Popen[bytes] | None = None
         folder.mkdir()
-        properties = {"log.dirs": folder / "data", **properties}
+        properties = {"log.dirs": self.data, **properties}
         config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
         formatting = java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", f"{config}")
         _run("Kafka could not format its storage", formatting)

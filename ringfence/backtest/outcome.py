@@ -75,7 +75,10 @@ def run_model(
         learned.update(compress(names, model.seen.as_anomalies(batch)))
         columns.append((np.array(batch.ts, np.int64), scores.score, scores.anomaly))
     if not entities:
-        raise RingfenceError(f"no event of {events.name} could be scored: {dict(refused)}")
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in refused.most_common())
+        raise RingfenceError(
+            f"no event of {events.name} could be scored by {model.version}: {causes}"
+        )
     ts, score, flagged = map(np.concatenate, zip(*columns, strict=True))
     labels = _file_labels(events, model, len(ts)) if read_labels else None
     codes = {kind: model.embed(*sample.columns()) for kind, sample in samples.items()}

@@ -25,7 +25,9 @@ INTERRUPTED = 130
 BROKEN_PIPE = 141
 
 
-def main(argv: Sequence[str] | None = None, after_imports: Callable[[], object] = lambda: None) -> None:
+def main(
+    argv: Sequence[str] | None = None, after_imports: Callable[[], object] = lambda: None
+) -> None:
     options = vars(build_parser().parse_args(argv))
     command = options.pop("command")
     if isinstance(sys.stdout, io.TextIOWrapper):

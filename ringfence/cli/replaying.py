@@ -5,12 +5,14 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
+from functools import cache
 from operator import attrgetter
 from typing import IO
 
 import msgpack
 
 from ringfence_core.kafka import Client
+from ringfence_core.kafka.interface import SEND_BYTES
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.decoding.plan import Role
@@ -51,8 +53,13 @@ def replay(client: Client, topic: str, schedule: Schedule, is_live: bool = False
     mark: Headers = [] if is_live else [(REPLAY_HEADER, b"true")]
     ensure_topics(client, [topic])
     sent = 0
-    with closing(client.producer()) as producer:
+    with ExitStack() as stack:
+        producers = cache(
+            lambda zstd: stack.enter_context(closing(client.producer(compressed=zstd)))
+        )
         for group in _when_due(schedule):
+            # A record this large may have fitted its topic only because it was compressed.
+            producer = producers(any(_size(record) > SEND_BYTES for record in group))
             headers = [
                 [
                     *(h for h in record.headers or () if h[0] != REPLAY_HEADER),
@@ -66,6 +73,10 @@ def replay(client: Client, topic: str, schedule: Schedule, is_live: bool = False
             producer.confirm()
             sent += len(group)
     return sent
+
+
+def _size(record: Record) -> int:
+    return len(record.key or b"") + len(record.value or b"")
 
 
 def _when_due(schedule: Schedule) -> Iterator[list[Record]]:

@@ -17,6 +17,7 @@ from ringfence_cases.service import live_queue
 from ringfence_core.clock import now_ms
 from ringfence_core.detector.devices import choose_device
 from ringfence_core.kafka import connect
+from ringfence_core.kafka.interface import Bookmark
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.kafka.window import topic_window
 from ringfence_core.settings import Settings
@@ -74,7 +75,7 @@ class Demo:
         """The worker's group starts after the history, which the model has already seen."""
         settings = self._settings
         with closing(self._client.consumer(settings.input_topic, settings.group_id)) as consumer:
-            consumer.commit({partition: held.stop for partition, held in consumer.bounds().items()})
+            consumer.commit({p: Bookmark(held.stop) for p, held in consumer.bounds().items()})
 
     def _publish(self, publish: Callable[..., None], events: Visits) -> None:
         scenario, topic = self._scenario, self._settings.input_topic

@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from ringfence_schemas.batch import Rejection
 from ringfence_schemas.limits import MAX_OUTPUT_BYTES
-from ringfence_schemas.records import Headers, Outgoing, Records
+from ringfence_schemas.records import Headers, Outgoing, Records, UnreadBatch
 
 PREFIX = "ringfence-"
 # A dead letter must always fit on its topic, or the rejected record would stop the worker.
 MAX_DETAIL_LENGTH = 500
 MAX_LISTED_ROWS = 1_000
 MAX_KEY_BYTES = 4_096
-MAX_VALUE_BYTES = MAX_OUTPUT_BYTES - 16_384
+HEADER_AND_KEY_BYTES = 14_000
 
 
 class LetterHeaders(
@@ -49,7 +49,9 @@ class LetterHeaders(
         return ":".join(part or "?" for part in (self.topic, self.partition, self.offset))
 
 
-def dead_letters(topic: str, records: Records, rejections: Iterable[Rejection]) -> Outgoing:
+def dead_letters(
+    topic: str, records: Records, rejections: Iterable[Rejection], max_bytes: int = MAX_OUTPUT_BYTES
+) -> Outgoing:
     """One dead letter for each record and cause. A block's letter lists its rejected rows."""
     grouped: dict[tuple[int, str], list[Rejection]] = defaultdict(list)
     for rejection in rejections:
@@ -59,7 +61,8 @@ def dead_letters(topic: str, records: Records, rejections: Iterable[Rejection]) 
     for (index, cause), group in sorted(grouped.items()):
         key, value = records.keys[index], records.values[index]
         keys.append(key and key[:MAX_KEY_BYTES])
-        values.append(value and value[:MAX_VALUE_BYTES])
+        values.append(None if value is None else value[: max_bytes - HEADER_AND_KEY_BYTES])
+        is_cut = (keys[-1], values[-1]) != (key, value) or isinstance(value, UnreadBatch)
         rows = [str(each.row) for each in group[:MAX_LISTED_ROWS] if each.row is not None]
         letter = LetterHeaders(
             cause=str(cause),
@@ -69,7 +72,7 @@ def dead_letters(topic: str, records: Records, rejections: Iterable[Rejection]) 
             offset=str(records.offsets[index]),
             row_count=str(len(group)) if rows else None,
             rows=",".join(rows) or None,
-            truncated="true" if (keys[-1], values[-1]) != (key, value) else None,
+            truncated="true" if is_cut else None,
             replay="true" if replayed[index] else None,
         )
         headers.append(letter.encode())

@@ -20,3 +20,5 @@ MAX_DEPTH = 8
 MAX_CARRIED_FIELDS = 32
 MAX_SEGMENT_LENGTH = 100
 """A segment's name is cut here, because a sender chooses it."""
+MAX_BATCH_BYTES = 64 * 2**20
+"""The limit on a Kafka batch of records, once it is decompressed."""

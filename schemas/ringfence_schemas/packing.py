@@ -30,8 +30,10 @@ def packed_features(batch: Batch, layout: Layout) -> list[Any]:
         return features_of(batch, layout)
     rows = batch.features
     packed = _packed(rows + layout.offsets if layout.origins else rows, layout.names)
-    odd = np.flatnonzero(~np.isfinite(rows).all(axis=1)).tolist()
-    for event, features in zip(odd, features_of(batch.take(odd), layout), strict=True):
+    not_finite = np.flatnonzero(~np.isfinite(rows).all(axis=1)).tolist()
+    for event, features in zip(
+        not_finite, features_of(batch.take(not_finite), layout), strict=True
+    ):
         packed[event] = features
     return packed
 

@@ -4,9 +4,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from ringfence_schemas.limits import MAX_BATCH_BYTES
+
 Headers = list[tuple[str, bytes | None]]
 
 REPLAY_HEADER = "ringfence-replay"
+
+
+class UnreadBatch(bytes):
+    """The empty value of a record that stands for a whole batch, which could not be expanded."""
+
+    detail: str
+
+    def __new__(cls, offsets: range) -> Self:
+        value = super().__new__(cls)
+        value.detail = (
+            f"the batch of offsets {offsets.start} to {offsets.stop - 1} expands to over"
+            f" {MAX_BATCH_BYTES:,} bytes, or is corrupt"
+        )
+        return value
 
 
 class Record(NamedTuple):
@@ -29,6 +45,8 @@ class Records:
     keys: list[bytes | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
     headers: list[Headers | None] = field(default_factory=list)
+    epochs: dict[int, int] = field(default_factory=dict, kw_only=True)
+    """For each partition of a poll, the leader epoch of its last record."""
 
     @classmethod
     def of(cls, topic: str, records: Iterable[Record]) -> Self:
@@ -46,9 +64,11 @@ class Records:
     def extend(self, more: "Records") -> None:
         for column, addition in zip(self._columns(), more._columns(), strict=True):
             column.extend(addition)
+        self.epochs |= more.epochs
 
     def take(self, indexes: Sequence[int]) -> "Records":
-        return Records(self.topic, *([column[i] for i in indexes] for column in self._columns()))
+        columns = ([column[i] for i in indexes] for column in self._columns())
+        return Records(self.topic, *columns, epochs=dict(self.epochs))
 
     def parts(self, size: int) -> Iterator["Records"]:
         for start in range(0, len(self), size):
@@ -60,6 +80,9 @@ class Records:
     def count_in(self, size: int) -> int:
         """About how many records like these make up so many bytes. It is at least one."""
         return 1 + len(self) * size // (1 + self.value_bytes())
+
+    def first_offsets(self) -> dict[int, int]:
+        return dict(zip(reversed(self.partitions), reversed(self.offsets), strict=True))
 
     def next_offsets(self) -> dict[int, int]:
         """The offset that follows these records in each of their partitions."""

@@ -9,6 +9,7 @@ import numpy as np
 import ringfence
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.store import VerdictStore
+from ringfence_schemas import encode_event
 from tests.harness import events, run
 
 
@@ -33,11 +34,11 @@ def test_a_ban_list_that_is_given_again_stores_only_what_has_changed(one_stream,
         assert len(store.read()) == len(stream.read(stream.settings.feedback_topic)) == 3
     assert "Already anomalous, and left as they were: 3" in outcome.out
     assert stream.run("label", "normal", "e1").code == 0
-    assert stream.run("label", "anomalous", "--from", "bans.txt").code == 0
-    assert [(each.entity, each.label) for each in store.read()[3:]] == [
-        ("e1", "normal"),
-        ("e1", "anomalous"),
-    ]
+    stream.publish([encode_event(bots[0], entity="stranger")])
+    outcome = stream.run("label", "anomalous", "--from", "bans.txt")
+    assert "overruled the list on 1, and that stands: e1" in outcome.out
+    later = [(each.entity, each.label, bool(each.examples)) for each in store.read()[3:]]
+    assert later == [("e1", "normal", True), ("stranger", "anomalous", True)]
 
 
 def test_commands_that_need_no_model_do_not_import_torch():

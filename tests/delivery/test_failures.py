@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import ExitStack, closing
+from itertools import cycle
 
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
@@ -10,6 +11,7 @@ from structlog.testing import capture_logs
 
 from ringfence_core.kafka import KafkaError
 from ringfence_core.kafka.assignment import Assignment
+from ringfence_core.kafka.bookmarks import bookmarks_after
 from ringfence_core.kafka.embedded import embedded_broker
 from ringfence_core.kafka.interface import PermanentKafkaError
 from ringfence_core.settings import Settings
@@ -36,7 +38,7 @@ cli.main()
 def committed(stream):
     settings = stream.settings
     with closing(stream.client.consumer(settings.input_topic, settings.group_id)) as consumer:
-        return consumer.committed(consumer.bounds())
+        return {p: each.offset for p, each in consumer.committed(consumer.bounds()).items()}
 
 
 def test_a_partition_with_lag_and_no_progress_is_unhealthy(stream):
@@ -54,6 +56,22 @@ def test_a_partition_with_lag_and_no_progress_is_unhealthy(stream):
 
         until(lambda: f"[{partition}] have had lag and no progress" in stall_at(1))
         until(lambda: not stall_at(2))
+
+
+def test_a_worker_that_reconnects_without_progress_is_not_live(one_stream):
+    one_stream.publish([b"0", b"1"], [b"k"] * 2)
+    partition = one_stream.read(one_stream.settings.input_topic)[0].partition
+    lag, sessions = LagMonitor(Metrics()), cycle([{partition: 1}, None])
+    with closing(one_stream.client.consumer(one_stream.settings.input_topic, "idle")) as probe:
+
+        def is_stuck():
+            lag.update_positions(lambda: next(sessions))
+            lag.check(probe)
+            return lag.stuck_partitions(2.5) == [partition]
+
+        until(is_stuck, 10)
+        lag.committed([partition])
+        assert not is_stuck()
 
 
 def test_a_loop_that_hangs_fails_its_probe_and_then_exits(one_stream, tmp_path, monkeypatch):
@@ -141,7 +159,7 @@ def test_a_transaction_counts_only_while_its_member_is_in_the_group(stream):
         zombie.send(Outgoing(settings.scores_topic, [None], [b"late"]))
         zombie.confirm()
         with pytest.raises(KafkaError, match="commit a transaction"):
-            zombie.commit(records.topic, records.next_offsets(), membership)
+            zombie.commit(records.topic, bookmarks_after(records, ""), membership)
     assert not stream.read(settings.scores_topic)
 
 

@@ -71,6 +71,9 @@ def properties(folder, addresses):
         "plain": f"{module}.plain.PlainLoginModule required {users};",
         "scram-sha-256": f"{module}.scram.ScramLoginModule required;",
         "scram-sha-512": f"{module}.scram.ScramLoginModule required;",
+        # This login checks a token's subject and expiry, and takes it unsigned.
+        "oauthbearer": f"{module}.oauthbearer.OAuthBearerLoginModule required"
+        ' unsecuredLoginStringClaim_sub="owner";',
     }
     protocols = PROTOCOLS | {"CONTROLLER": "PLAINTEXT"}
     return {
@@ -87,6 +90,8 @@ def properties(folder, addresses):
             for listener in ("sasl", "sasltls")
             for mechanism, login in logins.items()
         },
+        # With this, the broker ends a connection when its token expires.
+        "connections.max.reauth.ms": 3_600_000,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:owner;User:CN=client",
         "num.partitions": 1,

@@ -11,6 +11,7 @@ from kafka import KafkaProducer
 from kafka.partitioner import murmur2
 
 from ringfence_core.kafka import Connection, KafkaError, confluent, connect, kafka_python, reading
+from ringfence_core.kafka.bookmarks import bookmarks_after
 from ringfence_core.kafka.reading import read_topic
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing
@@ -53,7 +54,7 @@ def test_a_group_starts_at_the_earliest_and_resumes_only_from_what_it_committed(
             consumer.subscribe(rebalances)
             # One long poll: kafka-python begins a join again if it ended between two.
             records = until(lambda: consumer.poll(1, 30))
-            assert not commit or consumer.commit(records.next_offsets())
+            assert not commit or consumer.commit(bookmarks_after(records, ""))
             return records.values
 
     assert [first_record(False), first_record(True), first_record(False)] == [
@@ -161,7 +162,7 @@ def test_a_new_partition_is_read_even_if_the_rejoin_outlasts_a_poll(stream, monk
     rebalances = Rebalances()
     with closing(stream.client.consumer(topic, stream.settings.group_id)) as consumer:
         consumer.subscribe(rebalances)
-        assert consumer.commit(until(lambda: consumer.poll(1, 0.2)).next_offsets())
+        assert consumer.commit(bookmarks_after(until(lambda: consumer.poll(1, 0.2)), ""))
         admin, before = AdminClient(config), len(rebalances)
         admin.create_partitions([NewPartitions(topic, 5)])[topic].result()
         until(lambda: consumer.poll(1, 0) or len(rebalances) > before)

@@ -1,12 +1,16 @@
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from confluent_kafka.admin import AdminClient, ConfigResource
+from msgspec.structs import replace
 
 from ringfence_core.scoring import StreamScorer
 from ringfence_schemas import encode_event
-from ringfence_worker.state import cooldowns
+from ringfence_worker.state import cooldowns, saved_cooldowns
 from tests.harness import records_of
 
 MINUTE = 60_000
@@ -87,7 +91,7 @@ def test_an_entity_that_moves_to_an_added_partition_keeps_its_cooldown(workers, 
 
 
 def test_past_its_bound_it_forgets_the_stalest_entity_and_alerts_again(workers, fold, monkeypatch):
-    monkeypatch.setattr(cooldowns, "MAX_ENTITIES", 2)
+    monkeypatch.setattr(saved_cooldowns, "MAX_ENTITIES", 2)
     alerts = fold(workers[0], 0, ("x", 1), ("y", 1), ("z", 1), ("z", 2), ("x", 2))
     assert [entity for entity, _ in alerts] == ["x", "y", "z", "x"]
 
@@ -100,3 +104,36 @@ def test_a_batch_that_failed_leaves_no_state_to_hide_its_alert(workers, fold):
     assert not worker.take_changes().values
     worker.on_assign({2})
     assert fold(worker, 0, ("x", 1)) == [("x", 0)]
+
+
+@pytest.mark.usefixtures("real_kafka")
+def test_an_open_transaction_does_not_hide_the_states_saved_after_it(stream):
+    saved = saved_cooldowns.SavedCooldowns(stream.client, stream.settings, timedelta(minutes=10))
+    saved.ensure_topic()
+    state = saved_cooldowns.State(1, stream.settings.group_id, "x", 5, 0, (0, 0, 0), 5)
+    topic, keys, values, _ = saved.outgoing([state])
+    with closing(stream.client.producer(topic)) as other, ThreadPoolExecutor(1) as thread:
+        other.begin()
+        other.send(saved.outgoing([replace(state, folded=9)]))
+        other.confirm()
+        stream.publish(values, keys, topic=topic)
+        reading = thread.submit(saved.catch_up)
+        assert not wait([reading], 1.5).done
+        # A producer with the same id aborts that transaction.
+        stream.client.producer(topic).close()
+        reading.result()
+    assert saved.states == {"x": state}
+    admin = AdminClient({"bootstrap.servers": stream.settings.bootstrap_servers})
+    (config,) = admin.describe_configs([ConfigResource("topic", topic)]).values()
+    assert config.result()["cleanup.policy"].value == "compact,delete"
+
+
+def test_a_rebalance_reads_only_the_states_that_are_new(workers, fold, monkeypatch):
+    first, second = workers
+    fold(first, 0, ("x", 1), ("y", 1))
+    assert fold(second, 2, ("x", 2)) == []
+    read = []
+    monkeypatch.setattr(second.saved, "_add", read.append)
+    second.on_assign({2})
+    second.saved.catch_up()
+    assert len(read) == 1

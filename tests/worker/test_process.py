@@ -4,11 +4,16 @@ import json
 import signal
 import subprocess
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
+from prometheus_client import CollectorRegistry
+from structlog.testing import capture_logs
 
 from deploy.local_kafka import java
+from ringfence_core.endpoint import serving
+from ringfence_core.settings import Settings
 from ringfence_core.store.documents import Training
 from ringfence_core.store.models import ModelStore
 from tests.harness import events, until
@@ -53,6 +58,7 @@ def test_it_waits_for_a_model_then_follows_new_ones_past_a_damaged_one(one_strea
     assert "ringfence train" in until(lambda: worker.logged("waiting for a model"))[0]["event"]
     assert stream.client.topics() >= set(stream.settings.topics)
     assert not stream.results()
+    until(lambda: worker.metric("lag_records") == 1)
     first = detector.save(store.name)
     until(stream.results)
 
@@ -108,3 +114,12 @@ def test_a_signal_during_the_imports_ends_the_program_quietly(one_stream, comman
     until(lambda: "torch" in Path(f"/proc/{process.pid}/maps").read_text())
     process.send_signal(number)
     assert (process.wait(30), process.output) == (128 + number, "")
+
+
+@pytest.mark.skipif(not Path("/proc/net/if_inet6").exists(), reason="needs IPv6")
+def test_the_probes_can_listen_on_ipv6():
+    settings = Settings(metrics_host="::1", metrics_port=0)
+    with capture_logs() as logs, serving(settings, CollectorRegistry(), {"/livez": lambda: None}):
+        assert logs[0]["url"].startswith("http://[::1]:")
+        with urlopen(logs[0]["url"].replace("metrics", "livez")) as response:
+            assert response.read() == b"ok\n"

@@ -73,3 +73,13 @@ def test_a_shadow_that_hangs_or_fails_does_not_harm_live_scoring(on_trial, monke
         assert handled(1020).total("events_total") == 1020
         released.set()
     assert len(on_trial.results()) == 1020
+
+
+def test_the_comparison_tells_of_events_that_the_shadow_cannot_read(on_trial, players):
+    stream, names = on_trial, [f"other_{name}" for name in game.FEATURES]
+    other = ringfence.fit(players[:300, :5], feature_names=names[:5], alert_rate=0.1).model
+    store = ModelStore(stream.settings.store)
+    store.start_trial(store.add(other, Training("Python")))
+    with stream.worker() as handled:
+        handled(1020)
+        until(lambda: "could not read 1,020" in stream.run("models", "shadow").out)

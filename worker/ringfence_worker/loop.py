@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
 
@@ -11,7 +12,7 @@ from ringfence_core.background import Repeating, in_background
 from ringfence_core.codecs import decoder_for
 from ringfence_core.endpoint import serving
 from ringfence_core.kafka import KafkaError, connect
-from ringfence_core.kafka.interface import PermanentKafkaError
+from ringfence_core.kafka.interface import PermanentKafkaError, TooLargeError
 from ringfence_core.kafka.registry import RegistryError
 from ringfence_core.kafka.topics import ensure_topics
 from ringfence_core.scoring import StreamScorer
@@ -68,7 +69,7 @@ class Worker:
         self._stopping = True
 
     def run(self) -> None:
-        ensure_topics(self._client, self._settings.topics)
+        self._ensure_topics()
         self._models.refresh()
         self._clearances.refresh()
         verdicts = Repeating("reading verdicts", self._clearances.refresh)
@@ -104,13 +105,14 @@ class Worker:
 
     def _serve(self) -> None:
         """Run one session, until the worker is stopped or Kafka fails."""
-        start, sizer = time.monotonic(), BatchSizer(self._settings.batch_size)
+        sizer = BatchSizer(self._settings.batch_size)
         states = [self._cooldowns] if self._cooldowns else []
-        with Session(
-            self._client, self._settings, self._id, self.metrics, self._retention, states
-        ) as session:
+        parts = self.metrics, self._retention, states, self._outputs.send_bytes
+        with Session(self._client, self._settings, self._id, *parts) as session:
             log.info("worker started", topic=self._settings.input_topic, client=self._client.name)
+            start = time.monotonic()
             while not self._stopping:
+                session.offsets.check_topic(self._broker.topic_id(since=start))
                 records = session.next_batch(sizer.batch_records)
                 self._watchdog.heartbeat()
                 self._lag.update_positions(session.positions)
@@ -120,7 +122,7 @@ class Worker:
                     self._broker.raise_outage(since=start)
                 if time.monotonic() - start > self._watchdog.stall_seconds:
                     self._failing_since = None
-            session.settle()
+            session.finish()
 
     def _process(self, records: Records, session: Session, sizer: BatchSizer) -> None:
         scorer, drift = self._for_current_model()
@@ -140,10 +142,11 @@ class Worker:
             self._shadow.offer(scored)
             stats.add(scored.batch, len(alerts), int((drift.changed | scored.excused).sum()))
         state = self._cooldowns.take_changes() if self._cooldowns else None
-        session.commit(records, state, partial(self._committed, stats))
+        session.commit(records, state, partial(self._committed, stats, records.epochs))
         sizer.update(records, stats.events + len(stats.rejections), scorer.model.layout.width)
 
-    def _committed(self, stats: BatchStats) -> None:
+    def _committed(self, stats: BatchStats, partitions: Iterable[int]) -> None:
+        self._lag.committed(partitions)
         self._failing_since = None
         self.metrics.count(stats)
 
@@ -161,25 +164,31 @@ class Worker:
             if isinstance(error, RegistryError):
                 self._registry_outage = error
             idle = time.monotonic() - self._failing_since
-            if isinstance(error, PermanentKafkaError):
+            is_mended = isinstance(error, TooLargeError) and self._outputs.shrink_after(error)
+            if isinstance(error, PermanentKafkaError) and not is_mended:
                 raise error
             if idle > self._settings.give_up_after.total_seconds():
                 raise KafkaError(f"giving up after {idle:.0f} seconds: {error}")
             log.warning("reconnecting", cause=str(error))
             self.metrics.reconnects.inc()
             self._watchdog.heartbeat()
-            # Between two sessions the worker has no partitions.
-            self._lag.update_positions(dict)
+            self._lag.update_positions(lambda: None)
             time.sleep(RETRY_SECONDS)
             try:
                 # Rejoining while the registry is away would make the group rebalance in vain.
                 if self._registry_outage:
                     self._registry_outage.retry()
                     self._registry_outage = None
-                return ensure_topics(self._client, self._settings.topics)
+                return self._ensure_topics()
             except KafkaError as next_error:
                 error = next_error
+                self._lag.reset()
         return None
+
+    def _ensure_topics(self) -> None:
+        if self._cooldowns:
+            self._cooldowns.saved.ensure_topic()
+        ensure_topics(self._client, self._settings.topics)
 
     def _why_not_ready(self) -> str | None:
         if not self._models.model:

@@ -1,5 +1,6 @@
 """Encodes a scored batch as the records to publish."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -7,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ringfence_core.codecs import Encoder, encoder_for
+from ringfence_core.kafka.interface import SEND_BYTES, TooLargeError
 from ringfence_core.sample import Vector
 from ringfence_core.scoring import NumberWriter, Scored
 from ringfence_core.settings import Settings
@@ -21,6 +23,8 @@ from ringfence_schemas.wire import OutputFormat
 
 # Longer runs need fewer calls, but hold more encoded results in memory at once.
 RUN_EVENTS = 4096
+# Records and their groups are made no smaller than this, for a topic that refuses large ones.
+MIN_OUTPUT_BYTES = 15_000
 
 
 class Outputs:
@@ -30,6 +34,23 @@ class Outputs:
         self.features = packed_features if is_packed else features_of
         """The quickest way to write alerts' features that the output format takes."""
         self._numbers: NumberWriter = packed_numbers if is_packed else _listed
+        self._max_bytes: defaultdict[str, int] = defaultdict(lambda: MAX_OUTPUT_BYTES)
+
+    @property
+    def send_bytes(self) -> int:
+        return min([SEND_BYTES, *self._max_bytes.values()])
+
+    def shrink_after(self, error: TooLargeError) -> bool:
+        """Send less at once to a topic that has a low limit. Returns whether that can help."""
+        settings, topic = self._settings, error.topic
+        can_cut = topic == settings.dead_letter_topic or (
+            topic == settings.scores_topic and settings.result_blocks
+        )
+        if error.is_one_record and not can_cut:
+            return False
+        tried = self._max_bytes[topic] if error.is_one_record else self.send_bytes
+        self._max_bytes[topic] = max(tried // 4, MIN_OUTPUT_BYTES)
+        return tried > MIN_OUTPUT_BYTES
 
     # With Avro, these ask the registry. So they wait for a batch, whose failure is survived.
     @cached_property
@@ -52,7 +73,8 @@ class Outputs:
     def results(self, scored: Scored) -> list[Outgoing]:
         """Each event's result, or else its dead letter."""
         topic, rejections = self._settings.dead_letter_topic, scored.batch.rejections
-        return [dead_letters(topic, scored.records, rejections), *self._scores(scored)]
+        letters = dead_letters(topic, scored.records, rejections, self._max_bytes[topic])
+        return [letters, *self._scores(scored)]
 
     def _scores(self, scored: Scored) -> Iterator[Outgoing]:
         topic, codes = self._settings.scores_topic, self._settings.result_codes
@@ -69,7 +91,10 @@ class Outputs:
         """Encode the events as one block, and halve it until each part fits in a record."""
         codes = self._settings.result_codes
         block = self._encode(scored.results(events, self._numbers, codes=codes))
-        if len(block) <= MAX_OUTPUT_BYTES:
+        if (
+            len(block) <= self._max_bytes[self._settings.scores_topic]
+            or events.stop - events.start == 1
+        ):
             return [block]
         middle = (events.start + events.stop) // 2
         halves = slice(events.start, middle), slice(middle, events.stop)

@@ -18,11 +18,14 @@ from ringfence_schemas.records import Outgoing, Records
 from ringfence_worker.deliveries import Deliveries, Steps
 from ringfence_worker.monitoring.metrics import Metrics
 from ringfence_worker.monitoring.retention import RetentionMonitor
+from ringfence_worker.offsets import Offsets
 
 log = structlog.get_logger()
 
 # A longer poll wakes less often on a quiet topic, but notices a request to stop later.
 IDLE_SECONDS = 0.2
+# An idle worker looks for markers to pass this often. More often keeps its lag truer.
+MARKER_SECONDS = 1
 
 
 class Session(ExitStack):
@@ -34,33 +37,37 @@ class Session(ExitStack):
         metrics: Metrics,
         retention: RetentionMonitor,
         partition_states: Sequence[RebalanceListener],
+        send_bytes: int,
     ) -> None:
         """`partition_states` are told of rebalances between batches, and of the session's end."""
         super().__init__()
         self._settings = settings
         self._stage = metrics.stage.labels
-        self._retention = retention
         self._transactional = settings.exactly_once
         self._assignment = Assignment(partition_states, self._hand_over)
-        self._is_behind = False
-        self._uncommitted: dict[int, int] = {}
-        """The offsets that are ready, and whose commit has not been waited for."""
+        self._can_defer = False
+        """Whether more records are waiting, so that a later commit is sure to follow."""
+        self._next_marker_check = 0.0
         self._membership: object = None
         with ExitStack() as opened:
             opened.callback(self._assignment.release)
             # A worker's sessions share one transactional id, so a new session aborts the last one's
             # open transaction.
-            producer = client.producer(worker_id if self._transactional else None)
+            producer = client.producer(
+                worker_id if self._transactional else None, send_bytes=send_bytes
+            )
             self._producer = opened.enter_context(closing(producer))
             consumer = client.consumer(settings.input_topic, settings.group_id)
             self._consumer = opened.enter_context(closing(consumer))
+            self.offsets = Offsets(client, consumer, settings.input_topic, retention)
             self._deliveries = Deliveries(self._confirm)
             opened.callback(self._deliveries.abandon)
             consumer.subscribe(self._assignment)
             self.push(opened.pop_all())
 
-    def positions(self) -> dict[int, int]:
-        return self._consumer.positions()
+    def positions(self) -> dict[int, int] | None:
+        """None until the group has given this session its share."""
+        return self._consumer.positions() if self._assignment.has_joined else None
 
     def next_batch(self, size: int) -> Records:
         """A batch closes at `size` records, or `BATCH_WAIT_MS` after its first one."""
@@ -71,18 +78,22 @@ class Session(ExitStack):
             records.extend(consumer.poll(size - len(records), left))
         if len(records) < size:
             self.settle()
-        self._is_behind = len(records) == size
-        if not records:
-            return records
+        self._can_defer = len(records) == size
         if self._transactional:
             # This comes before the check below, so that any later rebalance fails the commit.
-            self._membership = consumer.membership()
+            self._membership = consumer.membership() if records else None
         if self._assignment.apply_changes():
-            self._resume_after_rebalance()
-            if self._transactional:
-                return Records(records.topic)
-        if self._transactional:
+            # The batch may hold records of partitions that have moved away. A transaction must
+            # not publish those, so it reads the batch again.
+            empty = Records(records.topic)
+            self.offsets.resume(dropped=records if self._transactional else empty)
+            records = empty if self._transactional else records
+        self.offsets.check_continues(records)
+        if records and self._transactional:
             self._producer.begin()
+        if not records and time.monotonic() > self._next_marker_check:
+            self._next_marker_check = time.monotonic() + MARKER_SECONDS
+            self.finish()
         return records
 
     def publish(self, alerts: Outgoing, results: Sequence[Outgoing]) -> None:
@@ -95,13 +106,20 @@ class Session(ExitStack):
         state = state if state and state.values else None
         self._deliveries.start(self._committing(records, state, done))
         # A transaction holds one batch, and a partition's next owner needs its cooldowns.
-        if self._transactional or state or not self._is_behind:
+        if self._transactional or state or not self._can_defer:
             self.settle()
 
     def settle(self) -> None:
         """Wait until every batch that was given to `commit` is final."""
-        self._is_behind = False
+        self._can_defer = False
         self._deliveries.finish()
+
+    def finish(self) -> None:
+        """Settle, and commit past the transactions' markers that follow the last records."""
+        self.settle()
+        self.offsets.advance_past_markers()
+        if offsets := self.offsets.take():
+            self._consumer.commit(offsets)
 
     def _publishing(self, alerts: Outgoing, results: Sequence[Outgoing]) -> Steps:
         self._send(alerts)
@@ -114,7 +132,7 @@ class Session(ExitStack):
     def _committing(
         self, records: Records, state: Outgoing | None, done: Callable[[], None]
     ) -> Steps:
-        """A crash between any two steps loses nothing."""
+        """A crash between any two steps loses nothing. `_publishing` waits once at most."""
         # 1. Wait for the last part's alerts. That lets its results go out.
         yield
         # 2. Wait for all results and dead letters.
@@ -124,22 +142,21 @@ class Session(ExitStack):
             self._send(state)
             yield
         # 4. Commit the offsets.
-        offsets = records.next_offsets()
-        self._uncommitted |= offsets
         with self._stage("commit").time():
-            self._commit_offsets()
-        self._retention.observe(records, offsets)
+            self._commit_offsets(records)
         done()
 
-    def _commit_offsets(self) -> None:
-        if self._is_behind:
-            # If this commit fails, the next one makes up for it.
-            self._consumer.commit_later(self._uncommitted)
-            return
-        offsets, self._uncommitted = self._uncommitted, {}
+    def _commit_offsets(self, records: Records) -> None:
+        offsets = self.offsets
+        offsets.advance_past(records)
         if self._transactional:
-            self._producer.commit(self._settings.input_topic, offsets, self._membership)
-        elif not self._consumer.commit(offsets):
+            # Records of a new topic will be read again from its start, and must not go out twice.
+            offsets.check_topic(self._consumer.topic_id())
+            self._producer.commit(records.topic, offsets.take(), self._membership)
+        elif offsets.uncommitted and self._can_defer:
+            # If this commit fails, the next one makes up for it.
+            self._consumer.commit_later(offsets.uncommitted)
+        elif offsets.uncommitted and not self._consumer.commit(offsets.take()):
             log.warning("the group was rebalanced, so this batch may be scored again")
 
     def _confirm(self) -> None:
@@ -147,7 +164,10 @@ class Session(ExitStack):
             self._producer.confirm()
 
     def _hand_over(self) -> None:
-        """Commit before the partitions move, so that their next owner repeats nothing."""
+        """Commit before the partitions move, so that their next owner repeats nothing.
+
+        Only confluent-kafka allows this. kafka-python reports a rebalance on a thread of its own.
+        """
         # This runs inside the client's callback. The next step raises the failure again.
         with suppress(KafkaError):
             self.settle()
@@ -161,17 +181,3 @@ class Session(ExitStack):
                 # A failed transaction rejects every send. Only `confirm` raises the first cause.
                 self._producer.confirm()
             raise
-
-    def _resume_after_rebalance(self) -> None:
-        consumer, self._uncommitted = self._consumer, {}
-        partitions = list(consumer.positions())
-        committed = consumer.committed(partitions)
-        self._retention.resume_from(committed)
-        log.info("partitions assigned", partitions=sorted(partitions))
-        if self._transactional:
-            # The batch may hold records of partitions that have moved away, so read it again.
-            starts = {p: held.start for p, held in consumer.bounds().items() if p in partitions}
-            targets = starts | committed
-            if len(targets) < len(partitions):
-                raise KafkaError("an assigned partition is not in the topic's metadata yet")
-            consumer.seek(targets)

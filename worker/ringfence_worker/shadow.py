@@ -24,8 +24,8 @@ from ringfence_schemas.wire import OutputFormat
 
 # The shadow takes at most this share of a core. More compares more of a backlog, and slows it down.
 CPU_SHARE = 0.2
-# So many parts of batches may wait. More lose fewer in a burst, and take more memory.
-WAITING_PARTS = 8
+# Parts of batches wait up to so many values. More lose fewer in a burst, and take more memory.
+WAITING_VALUES = 2**22
 # Shorter intervals show a change sooner, and cost more requests and more records to read.
 LOOK_SECONDS, REPORT_SECONDS = 1, 5
 # A report names the entities whose names fit in so many characters, which keeps it in one record.
@@ -35,7 +35,9 @@ MAX_NAME_CHARACTERS = 200_000
 class Shadow:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._settings, self._store = client, settings, ModelStore(settings.store)
-        self._waiting: deque[Scored] = deque(maxlen=WAITING_PARTS)
+        self._waiting: deque[Scored] = deque()
+        # Each count is written by one thread only.
+        self._added = self._taken = self._skipped = self._skips_reported = 0
         self._is_wanted = True
         self._scorer: StreamScorer | None = None
         self._reports: dict[tuple[str, str], ShadowReport] = {}
@@ -44,8 +46,11 @@ class Shadow:
 
     def offer(self, scored: Scored) -> None:
         """The only call that the main loop makes. It never waits and never fails."""
-        if self._is_wanted:
+        if self._is_wanted and self._added - self._taken < WAITING_VALUES:
+            self._added += _size(scored)
             self._waiting.append(scored)
+        elif self._is_wanted:
+            self._skipped += len(scored.batch)
 
     def watch(self, stopping: threading.Event) -> None:
         self._stopping = stopping
@@ -61,12 +66,15 @@ class Shadow:
             self._follow_store()
         for _ in range(len(self._waiting)):
             started, live = time.thread_time(), self._waiting.popleft()
+            self._taken += _size(live)
             if self._scorer and self._scorer.model.version != live.model.version:
                 self._compare(live, self._scorer.score_again(live))
             self._stopping.wait((time.thread_time() - started) * (1 / CPU_SHARE - 1))
         if self._reports and time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + REPORT_SECONDS
             reports, self._reports = list(self._reports.values()), {}
+            reports[-1].skipped = self._skipped - self._skips_reported
+            self._skips_reported += reports[-1].skipped
             values = list(map(OutputFormat.MSGPACK.encoder, reports))
             publish(
                 self._client, Outgoing(self._settings.shadow_topic, [None] * len(values), values)
@@ -78,7 +86,7 @@ class Shadow:
         if trial is None:
             self._scorer = None
         elif not self._scorer or self._scorer.model.version != trial.version:
-            self._scorer = None
+            self._scorer, self._skips_reported = None, self._skipped
             model = self._store.load(trial.version).to(self._settings.device)
             model.alert_rate = self._settings.alert_rate
             self._scorer = StreamScorer(model, decoder_for(self._settings))
@@ -96,3 +104,8 @@ class Shadow:
                     report.is_complete = False
                     break
                 side.entities.add(name)
+
+
+def _size(scored: Scored) -> int:
+    """Records count too, since one that was refused has no values, and still takes memory."""
+    return scored.batch.features.size + len(scored.records) * scored.model.layout.width

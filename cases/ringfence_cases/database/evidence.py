@@ -29,6 +29,7 @@ from ringfence_cases.moments import Moments
 from ringfence_cases.profiles import Context, Profiles
 from ringfence_cases.running_sums import summed
 from ringfence_core.clock import now_ms
+from ringfence_core.kafka.interface import Bookmark
 from ringfence_core.verdicts.erasures import Erased, key_of
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.messages import Identifier
@@ -40,6 +41,12 @@ class Position(NamedTuple):
     next: int = 0
     arrival: int = 0
     """When the record before `next` arrived."""
+    epoch: int = -1
+    topic_id: str = ""
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.next, self.epoch, self.topic_id)
 
 
 class OvertakenError(Exception):
@@ -64,7 +71,10 @@ class Evidence:
     def positions(self) -> dict[int, Position]:
         with self._database.reading() as connection:
             rows = connection.execute(sa.select(offsets))
-            return {row.partition: Position(row.next, row.arrival) for row in rows}
+            return {
+                row.partition: Position(row.next, row.arrival, row.epoch, row.topic_id)
+                for row in rows
+            }
 
     def erasures(self) -> tuple[Erased, int]:
         """The erased entities, and a number to give to `add`."""
@@ -102,7 +112,8 @@ class Evidence:
         add(
             connection, offsets, [{"partition": partition, "topic": self._topic, **start._asdict()}]
         )
-        unmoved = (offsets.c.partition == partition) & (offsets.c.next == start.next)
+        same = (offsets.c[name] == value for name, value in start._asdict().items())
+        unmoved = sa.and_(offsets.c.partition == partition, *same)
         if not connection.execute(offsets.update().where(unmoved).values(end._asdict())).rowcount:
             raise OvertakenError
 

@@ -36,6 +36,8 @@ offsets = Table(
     _column("topic", Text),
     _column("next", BigInteger),
     _column("arrival", BigInteger),
+    _column("epoch", Integer),
+    _column("topic_id", Text),
 )
 layouts = Table("layouts", metadata, _primary("key", LargeBinary), _column("message", LargeBinary))
 profiles = Table(

@@ -167,10 +167,8 @@ class Model:
 
     def warm_up(self) -> None:
         """Score dummy rows, so that live events do not wait for allocations and kernel choices."""
-        for count in (
-            1,
-            int(self._crossover) if 0 < self._crossover < math.inf else MIN_ONEDNN_ROWS,
-        ):
+        large = int(self._crossover) if 0 < self._crossover < math.inf else MIN_ONEDNN_ROWS
+        for count in (1, large):
             rows = np.zeros((count, self.layout.width), np.float32)
             self.score(rows)
             self.explain(rows)

@@ -19,6 +19,7 @@ class Assignment:
         self._listeners = listeners
         self._before_revoke, self._thread = before_revoke, threading.current_thread()
         self._partitions: set[int] = set()
+        self.has_joined = False
         self._changes: deque[tuple[Callable[[Set[int]], None], Set[int]]] = deque()
 
     def on_assign(self, partitions: Set[int]) -> None:
@@ -43,6 +44,7 @@ class Assignment:
 
     def _assign(self, partitions: Set[int]) -> None:
         self._partitions |= partitions
+        self.has_joined = True
         for listener in self._listeners:
             listener.on_assign(partitions)
 

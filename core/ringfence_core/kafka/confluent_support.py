@@ -1,14 +1,14 @@
 """Helpers for confluent-kafka: error classification, and tolerance of invalid headers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import confluent_kafka as ck
 from confluent_kafka import Message
 
-from ringfence_core.kafka.interface import KafkaError, PermanentKafkaError
+from ringfence_core.kafka.interface import Bookmark, KafkaError, PermanentKafkaError
 
 PERMANENT_ERRORS = {
     ck.KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -56,3 +56,19 @@ def headers_of(messages: list[Message]) -> list[Any]:
         except (SystemError, UnicodeDecodeError):
             found.append(None)
     return found
+
+
+def marked(topic: str, bookmarks: Mapping[int, Bookmark]) -> list[ck.TopicPartition]:
+    return [
+        ck.TopicPartition(topic, partition, each.offset, each.metadata, each.epoch)
+        for partition, each in bookmarks.items()
+    ]
+
+
+def bookmark_of(place: ck.TopicPartition) -> Bookmark:
+    return Bookmark.committed(place.offset, place.leader_epoch, place.metadata)
+
+
+def has_controller(cluster: Any) -> bool:
+    """The embedded broker has none, and so answers no request of the admin client's."""
+    return cluster.controller_id in cluster.brokers

@@ -9,7 +9,7 @@ from ringfence_schemas.errors import RingfenceError
 
 ClientName = Literal["auto", "kafka-python", "confluent"]
 SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
-SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 Option = bool | int | float | str
 
 # Users may not set these, because delivery, ordering or partitioning depends on them. The set
@@ -47,6 +47,10 @@ class Security:
     certificate_file: Path | None = None
     key_file: Path | None = None
     key_password: str | None = field(default=None, repr=False)
+    token_url: str | None = field(default=None, repr=False)
+    token_parameters: Mapping[str, str] = field(default_factory=dict)
+    extensions: Mapping[str, str] = field(default_factory=dict)
+    aws_region: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What Ringfence needs from a Kafka client. Both clients pass one contract suite."""
 
 from collections.abc import Iterable, Mapping, Set
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.records import Outgoing, Records
@@ -10,7 +10,9 @@ from ringfence_schemas.records import Outgoing, Records
 REQUEST_SECONDS = 10
 METADATA_SECONDS = 10
 """How soon a group finds a new partition. Both clients default to five minutes."""
-MAX_REQUEST_BYTES = 2**20
+SEND_BYTES = 250_000
+"""A producer groups records up to this size, because a topic's limit holds for the whole group."""
+TOPIC_ID = "topic-id="
 
 
 class KafkaError(RingfenceError):
@@ -19,6 +21,33 @@ class KafkaError(RingfenceError):
 
 class PermanentKafkaError(KafkaError):
     """Trying again will not help: the credentials, the ACLs or a topic's settings are at fault."""
+
+
+class TooLargeError(PermanentKafkaError):
+    def __init__(self, message: str, topic: str, *, is_one_record: bool) -> None:
+        super().__init__(message)
+        self.topic, self.is_one_record = topic, is_one_record
+
+
+class Bookmark(NamedTuple):
+    """A partition's next offset, with what it takes to notice that the log has changed."""
+
+    offset: int
+    epoch: int = -1
+    """The leader epoch of the record before it. What replaces a truncated record has a higher."""
+    topic_id: str = ""
+    """A topic that is deleted and made again has a new id."""
+
+    @property
+    def metadata(self) -> str:
+        """The text that is committed beside the offset."""
+        return TOPIC_ID + self.topic_id
+
+    @classmethod
+    def committed(cls, offset: int, epoch: int | None, metadata: str | None) -> Self:
+        """Another program, such as Kafka's tool for resetting offsets, may have committed it."""
+        topic_id = (metadata or "").partition(TOPIC_ID)[2]
+        return cls(offset, -1 if epoch is None else epoch, topic_id)
 
 
 class RebalanceListener(Protocol):
@@ -42,16 +71,22 @@ class Consumer(Protocol):
         """Read these partitions from these offsets, without joining the group."""
 
     def poll(self, limit: int, timeout: float) -> Records:
-        """Return up to `limit` records, as soon as there is one."""
+        """Return up to `limit` records, as soon as there is one.
 
-    def commit(self, offsets: Mapping[int, int]) -> bool:
+        A batch that cannot be expanded comes as one record, whose value is an `UnreadBatch`.
+        """
+
+    def commit(self, offsets: Mapping[int, Bookmark]) -> bool:
         """Store each partition's next offset. Returns False if the group has been rebalanced."""
 
-    def commit_later(self, offsets: Mapping[int, int]) -> None:
+    def commit_later(self, offsets: Mapping[int, Bookmark]) -> None:
         """Start a commit, and do not wait for it. The client logs a failure."""
 
+    def topic_id(self) -> str:
+        """Ask for the topic's present id. It is empty on a broker before Kafka 2.8."""
+
     def bounds(self) -> dict[int, range]:
-        """The offsets that each partition holds."""
+        """The offsets that each partition holds, up to the first transaction that is open."""
 
     def offsets_at(self, timestamp: int) -> dict[int, int]:
         """Each partition's first offset at or after that time. Partitions with none are omitted."""
@@ -59,7 +94,7 @@ class Consumer(Protocol):
     def positions(self) -> dict[int, int]:
         """The next offset of each assigned partition, or -1 until it is known."""
 
-    def committed(self, partitions: Iterable[int]) -> dict[int, int]:
+    def committed(self, partitions: Iterable[int]) -> dict[int, Bookmark]:
         """The group's committed offset in each partition. Partitions with none are omitted."""
 
     def seek(self, offsets: Mapping[int, int]) -> None:
@@ -83,7 +118,7 @@ class Producer(Protocol):
     def begin(self) -> None:
         """Open a transaction."""
 
-    def commit(self, topic: str, offsets: Mapping[int, int], membership: object) -> None:
+    def commit(self, topic: str, offsets: Mapping[int, Bookmark], membership: object) -> None:
         """End the transaction, with these offsets in it. After a failure, close the producer."""
 
     def close(self) -> None:
@@ -95,9 +130,18 @@ class Client(Protocol):
 
     def topics(self) -> set[str]: ...
 
-    def create(self, topic: str) -> None:
-        """Create a topic with the broker's defaults, or raise `KafkaError`."""
+    def create(self, topic: str, config: Mapping[str, str]) -> None:
+        """Create a topic with the broker's defaults and this config, or raise `KafkaError`."""
 
-    def consumer(self, topic: str, group: str | None = None) -> Consumer: ...
+    def consumer(
+        self, topic: str, group: str | None = None, *, uncommitted: bool = False
+    ) -> Consumer:
+        """With `uncommitted`, it sees open and aborted transactions too."""
 
-    def producer(self, transactional_id: str | None = None) -> Producer: ...
+    def producer(
+        self,
+        transactional_id: str | None = None,
+        *,
+        send_bytes: int = SEND_BYTES,
+        compressed: bool = False,
+    ) -> Producer: ...

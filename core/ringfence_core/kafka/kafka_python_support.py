@@ -2,15 +2,23 @@
 
 import logging
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
 
-from kafka import errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from ringfence_core.kafka.connection import Security
-from ringfence_core.kafka.interface import KafkaError, PermanentKafkaError
+from ringfence_core.kafka.interface import (
+    REQUEST_SECONDS,
+    Bookmark,
+    KafkaError,
+    PermanentKafkaError,
+)
+from ringfence_core.kafka.tokens import Tokens
 
+REQUEST_MS = 1000 * REQUEST_SECONDS
 PERMANENT_ERRORS = (
     errors.AuthorizationError,
     errors.InvalidRecordError,
@@ -59,11 +67,28 @@ class BootstrapFailures(logging.Handler):
                 raise errors.KafkaConfigurationError(str(cause))
 
 
-def security_config(security: Security) -> dict[str, object]:
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens, security: Security) -> None:
+        self._tokens, self._security = tokens, security
+
+    def token(self) -> str:
+        try:
+            return self._tokens.get().text
+        except KafkaError as error:
+            raise errors.KafkaConnectionError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return dict(self._security.extensions)
+
+
+def security_config(security: Security, tokens: Tokens | None) -> dict[str, object]:
     config: dict[str, object] = {"security_protocol": security.protocol}
     if "SSL" in security.protocol:
         config["ssl_context"] = _tls_context(security)
-    if security.username:
+    if tokens:
+        config["sasl_mechanism"] = "OAUTHBEARER"
+        config["sasl_oauth_token_provider"] = _TokenProvider(tokens, security)
+    elif security.username:
         config["sasl_mechanism"] = security.mechanism
         config["sasl_plain_username"] = security.username
         config["sasl_plain_password"] = security.password
@@ -81,3 +106,10 @@ def _tls_context(security: Security) -> ssl.SSLContext:
         fault = "a TLS certificate, the key or the key's password is wrong"
         raise PermanentKafkaError(f"{fault}: {error}") from None
     return context
+
+
+def marked(topic: str, offsets: Mapping[int, Bookmark]) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {
+        TopicPartition(topic, p): OffsetAndMetadata(each.offset, each.metadata, each.epoch)
+        for p, each in offsets.items()
+    }

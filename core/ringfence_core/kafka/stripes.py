@@ -25,16 +25,17 @@ def rounds_of_stripes(window: Mapping[int, range], size: int) -> Iterator[list[S
         return
     newest = 1 + int(NEWEST_SHARE * size / len(window))
     ends = [(partition, offsets[-newest:]) for partition, offsets in window.items() if offsets]
-    window = {partition: offsets[:-newest] for partition, offsets in window.items()}
-    total, parts = sum(map(len, window.values())), min(STRIPES, size)
-    places = max(total // size, 1)
-    firsts = np.random.default_rng(total).integers(places, size=parts).tolist()
-    for number in range(places):
-        cells = [part * places + (first + number) % places for part, first in enumerate(firsts)]
+    older = {partition: offsets[:-newest] for partition, offsets in window.items()}
+    length, parts = sum(map(len, older.values())), min(STRIPES, size)
+    # Each part has a slot for each round. It starts at a random one, and takes them in turn.
+    rounds = max(length // size, 1)
+    starts = np.random.default_rng(length).integers(rounds, size=parts).tolist()
+    for number in range(rounds):
+        slots = [part * rounds + (start + number) % rounds for part, start in enumerate(starts)]
         spans = [
-            range(*(n * total // (parts * places) for n in (cell, cell + 1))) for cell in cells
+            range(*(n * length // (parts * rounds) for n in (slot, slot + 1))) for slot in slots
         ]
-        stripes = [*_in_partitions(spans, window), *(ends if number == 0 else ())]
+        stripes = [*_in_partitions(spans, older), *(ends if number == 0 else ())]
         yield sorted(stripes, key=lambda stripe: (stripe[0], stripe[1].start))
 
 

@@ -1,7 +1,7 @@
 """Creates missing Kafka topics, and publishes to one that may be missing."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 
 import structlog
@@ -12,14 +12,16 @@ from ringfence_schemas.records import Outgoing
 log = structlog.get_logger()
 
 
-def ensure_topics(client: Client, topics: Iterable[str]) -> None:
+def ensure_topics(
+    client: Client, topics: Iterable[str], config: Mapping[str, str] | None = None
+) -> None:
     """Create the missing topics, and raise `KafkaError` if any of them does not appear in time."""
     wanted = set(topics)
     missing = wanted - client.topics()
     failures = []
     for topic in sorted(missing):
         try:
-            client.create(topic)
+            client.create(topic, config or {})
             log.info("topic created", topic=topic)
         except KafkaError as error:
             # This is not fatal yet, because another worker may have just created the topic.

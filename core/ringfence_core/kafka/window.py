@@ -10,7 +10,6 @@ from ringfence_core.kafka import Client, Consumer
 from ringfence_core.kafka.reading import offsets_since, read_to_end, read_topic, within
 from ringfence_core.kafka.stripes import Stripe, rounds_of_stripes
 from ringfence_core.sources import RecordSource
-from ringfence_core.survey import SAMPLED_BYTES, SAMPLED_RECORDS
 from ringfence_schemas.batch import Batch
 from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
@@ -29,27 +28,26 @@ class TopicWindow(RecordSource):
 
     def __init__(self, client: Client, topic: str, length: timedelta, decoder: Decoder) -> None:
         # The window has no upper end, since a producer's clock may run ahead of this one.
-        self._client, self._since = (
-            client,
-            max(int(1000 * (time.time() - length.total_seconds())), 0),
-        )
+        self._since = max(int(1000 * (time.time() - length.total_seconds())), 0)
+        self._client = client
         hint = f". That is in the last {length.total_seconds() / 3600:.3g} hours of {topic}"
         super().__init__(topic, lambda: read_topic(client, topic, self._since), hint, decoder)
 
     def layout(self, current: Layout | None = None) -> Layout | None:
         # A second round is read only if the first holds nothing usable, such as only replays.
-        with closing(self._rounds(SAMPLED_RECORDS, SAMPLED_BYTES)) as rounds:
+        with closing(self._rounds()) as rounds:
             return next(filter(None, (self.layout_of(each, current) for each in rounds)), None)
 
     def rounds(self, layout: Layout) -> Iterator[Iterator[Batch]]:
-        return (self.decoded(each, layout) for each in self._rounds(ROUND_RECORDS, ROUND_BYTES))
+        return (self.decoded(each, layout) for each in self._rounds())
 
-    def _rounds(self, records: int, size: int) -> Generator[Iterator[Records], None, None]:
+    def _rounds(self) -> Generator[Iterator[Records], None, None]:
         with closing(self._client.consumer(self.name)) as consumer:
             window = offsets_since(consumer, self._since)
             ends = [(partition, offsets[-PROBED_RECORDS:]) for partition, offsets in window.items()]
             sizes = [len(v or b"") for each in self._read(consumer, ends) for v in each.values]
-            count = min(records, 1 + size * len(sizes) // (1 + sum(sizes))) if sizes else records
+            fitting = 1 + ROUND_BYTES * len(sizes) // (1 + sum(sizes)) if sizes else ROUND_RECORDS
+            count = min(ROUND_RECORDS, fitting)
             for stripes in islice(rounds_of_stripes(window, count), MAX_ROUNDS):
                 yield self._read(consumer, stripes)
 

@@ -109,6 +109,12 @@ class ModelStore:
     def start_trial(self, version: str) -> None:
         """Have the workers score with this version too, as a shadow."""
         self.load(version)
+        if not self.current():
+            raise StoreError(
+                f"no version is current, so there is nothing to compare: promote {version}"
+            )
+        if (trial := self.trial()) and trial.version == version:
+            return
         if version == self.current():
             raise StoreError(f"{version} is the current version, so there is nothing to compare")
         self._files.write(SHADOW, Trial(version, datetime.now(UTC)).encode())

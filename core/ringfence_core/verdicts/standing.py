@@ -1,5 +1,6 @@
 """Reads which entities are decided, without the examples that take most of the memory."""
 
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from msgspec.structs import replace
@@ -12,14 +13,18 @@ from ringfence_schemas.messages import Verdict
 from ringfence_schemas.wire import CLOCK_SLACK_MS
 
 
-def standing_verdicts(
+def given_verdicts(
     settings: Settings, since: int = 0, *, has_broker: bool = True
-) -> dict[str, Verdict]:
-    """The verdict in force on each entity, if it was given at this time or later."""
-    store, ledger = VerdictStore(settings.store), VerdictLedger()
-    written = max(since - CLOCK_SLACK_MS, 0)
+) -> Iterator[Verdict]:
+    """The stored verdicts and the topic's, from about this time on. One may come twice."""
+    store, written = VerdictStore(settings.store), max(since - CLOCK_SLACK_MS, 0)
     published = Feedback.of(settings).one_by_one(written) if has_broker else ()
-    given = chain(store.one_by_one(store.names(written)), published)
-    ledger.add(replace(each, examples=[]) for each in given)
-    ledger.drop(store.erased())
-    return {entity: each for entity, each in ledger.on_entities().items() if each.time >= since}
+    return chain(store.one_by_one(store.names(written)), published)
+
+
+def in_force(verdicts: Iterable[Verdict], settings: Settings) -> dict[str, Verdict]:
+    """The verdict on each decided entity."""
+    ledger = VerdictLedger()
+    ledger.add(replace(each, examples=[]) for each in verdicts)
+    ledger.drop(VerdictStore(settings.store).erased())
+    return ledger.on_entities()

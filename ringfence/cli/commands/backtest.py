@@ -56,10 +56,14 @@ def run(
         output.write(page)
 
     print(*_summary(outcomes, findings), sep="\n")
-    if against:
-        before = [*outcomes.values()][-1]
+    if others:
+        ((name, _),) = others
+        before = outcomes[name]
         new, dropped = len(outcome.only_here(before)), len(before.only_here(outcome))
         print(f"Entities newly flagged: {new:,}. Dropped: {dropped:,}.")
+        print(f"That is the {role.lower()} model against the {name.lower()} one ({against}).")
+    elif against:
+        print(f"There is nothing to compare: {against} is the same version.")
     print(f"The report is {report}")
     if misses := list(_misses(outcome, findings, min_recall, max_alert_rate)):
         raise LimitMissedError("; ".join(misses))
@@ -73,6 +77,10 @@ def _models(settings: Settings, version: str | None, against: str | None) -> dic
     if against:
         is_version = against == "current" or VERSION_NAME.fullmatch(against)
         theirs = settings if is_version else settings.model_copy(update={"store": against})
+        if not is_version and not ModelStore(against).current():
+            raise RingfenceError(
+                f"{against} is no version's name, and no store with a current model"
+            )
         other = load_model(theirs, against if is_version and against != "current" else None)
         other.seen = ModelStore(theirs.store).seen(other.version)
         if other.version != tested.version:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ringfence.cli.authors import user_name
-from ringfence.cli.queues import build_queue
+from ringfence.cli.queues import build_queue, is_followed
 from ringfence_cases.database.board import Board
 from ringfence_cases.database.connection import Database
 from ringfence_cases.database.evidence import read_profiles
@@ -19,7 +19,8 @@ from ringfence_core.sources import EventSource
 from ringfence_core.store.models import ModelStore
 from ringfence_core.verdicts.feedback import Feedback
 from ringfence_core.verdicts.ledger import VerdictLedger
-from ringfence_core.verdicts.standing import standing_verdicts
+from ringfence_core.verdicts.lists import sort_list
+from ringfence_core.verdicts.standing import given_verdicts, in_force
 from ringfence_core.verdicts.store import VerdictStore
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout
@@ -55,8 +56,8 @@ def run(
         base = Verdict(verdict, period=period, ts=now_ms(), author=author or user_name(), note=note)
         given = [base] if period else [replace(base, alert_id=alert) for alert in alerts]
         given += [replace(base, entity=entity) for entity in entities]
-        standing = _standing(verdict, settings, has_broker=not events) if listed else set()
-        repeated, listed = standing.intersection(listed), [e for e in listed if e not in standing]
+        sorting = sort_list(listed, verdict, settings, has_broker=not events)
+        listed = [*sorting.new, *sorting.lacking_examples]
         given += [replace(base, entity=entity, listed=True) for entity in listed]
     except ValueError as error:
         raise RingfenceError(str(error)) from None
@@ -71,7 +72,9 @@ def run(
         unseen = {str(each.entity) for each in ledger if not (each.examples or each.period)}
         _refuse_strangers(unseen.intersection(entities), settings, board, events)
         is_astray = (
-            len(set(listed)) >= MIN_CHECKED_LIST and unseen.issuperset(listed) and not repeated
+            len(listed) >= MIN_CHECKED_LIST
+            and unseen.issuperset(listed)
+            and len(sorting.new) > len(sorting.repeated)
         )
         if is_astray and not (
             allow_unseen or verdict == "undecided" or (board and board.known(listed))
@@ -81,14 +84,20 @@ def run(
                 " others have no events. Check --entity, or add --allow-unseen"
             )
 
-    if given and not events:
-        Feedback.of(settings).publish(list(ledger), settings.output_format)
+    # An entity that is listed already is stored again only once its examples are found.
+    still_lacking = unseen.intersection(sorting.lacking_examples).difference(entities)
+    recorded = [each for each in ledger if str(each.entity) not in still_lacking]
+    if recorded and not events:
+        Feedback.of(settings).publish(recorded, settings.output_format)
     # The trainer also copies verdicts to the store, but the topic may delete them before it runs.
     if events or ModelStore(settings.store).current():
-        VerdictStore(settings.store).add(list(ledger))
-    print(f"Recorded as {verdict}: {len(list(ledger)):,}")
-    if repeated:
-        print(f"Already {verdict}, and left as they were: {len(repeated):,}")
+        VerdictStore(settings.store).add(recorded)
+    print(f"Recorded as {verdict}: {len(recorded):,}")
+    if unchanged := len(sorting.repeated) - len(sorting.lacking_examples) + len(still_lacking):
+        print(f"Already {verdict}, and left as they were: {unchanged:,}")
+    if overruled := list(map(printable, sorting.overruled)):
+        names = ", ".join(overruled[:10])
+        print(f"An analyst has overruled the list on {len(overruled):,}, and that stands: {names}")
     if waiting := [printable(each) for each in listed if each in unseen and verdict != "undecided"]:
         print(f"No events were found yet for {len(waiting):,}: {', '.join(waiting[:10])}")
 
@@ -100,16 +109,6 @@ def _ban_list(path: Path, settings: Settings, columns: dict[str, Any]) -> list[s
 
     layout = ModelStore(settings.store).layout()
     return read_ban_list(path, Columns.of(settings, columns), layout.fields if layout else ())
-
-
-def _standing(label: Label, settings: Settings, *, has_broker: bool) -> set[str]:
-    """The entities that a list need not judge again. A clearance is renewed halfway through."""
-    halfway = (settings.cleared_since + now_ms()) // 2
-    return {
-        entity
-        for entity, each in standing_verdicts(settings, has_broker=has_broker).items()
-        if each.label == label and not (each.alert_id or each.has_expired(halfway))
-    }
 
 
 def _events_file(
@@ -150,7 +149,10 @@ def _on_farm(
         members = board.members_as_shown(farm_id) if board else None
     if members is None or not (members or verdict.label == "undecided"):
         raise RingfenceError(f"there is no farm {farm_id!r}: `ringfence farms` lists them")
-    standing, since = standing_verdicts(settings, has_broker=not events), settings.cleared_since
+    standing, since = (
+        in_force(given_verdicts(settings, has_broker=not events), settings),
+        settings.cleared_since,
+    )
     given = on_members(verdict, farm_id, members, left_out, standing, since)
     if verdict.label != "undecided" and (kept := len(members) - len(given) - len({*left_out})) > 0:
         print(f"Members that keep their earlier verdict: {kept:,}")
@@ -178,6 +180,9 @@ def _with_examples(
         ledger = VerdictLedger(with_examples(list(ledger), database, current))
         known = Board(database).known([str(each.entity) for each in lacking])
         lacking = [each for each in lacking if str(each.entity) not in known]
+        if is_followed(database):
+            # The database is up to date, so a list's strangers are not worth a pass over the topic.
+            lacking = [each for each in lacking if not each.listed]
     if lacking and not source:
         decoder = decoder_for(settings)
         source = topic_window(feedback.client, settings.input_topic, settings.window, decoder)

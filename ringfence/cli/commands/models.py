@@ -68,7 +68,7 @@ def _compare(settings: Settings) -> None:
     sides = found.live, found.shadow
     print(f"{found.shadow.versions[0]} has been in the shadow since {format_time(found.since)}.\n")
     if not found.live.events:
-        print("No worker has reported on it yet.")
+        print(*found.caveats)
         return
     print_table(
         ["", "LIVE", "SHADOW"],
@@ -84,8 +84,8 @@ def _compare(settings: Settings) -> None:
     for name, side in zip(("live", "shadow"), sides, strict=True):
         if side.examples:
             print(f"\nOnly the {name} model flags: {printable(', '.join(side.examples))}")
-    if not found.is_complete:
-        print("\nSo many entities were flagged that not all of them were counted.")
+    for caveat in found.caveats:
+        print(f"\n{caveat}")
 
 
 def _show(store: ModelStore, version: str) -> None:

@@ -20,6 +20,7 @@ class BrokerMonitor:
         self.outage: KafkaError | None = None
         """Why the last check failed, if it did."""
         self._failed_check_began = 0.0
+        self._topic_id = 0.0, ""
         self._client = client
         self._settings = settings
         self._lag = lag
@@ -30,6 +31,11 @@ class BrokerMonitor:
         if (outage := self.outage) and self._failed_check_began > since:
             raise outage
 
+    def topic_id(self, since: float) -> str:
+        """The input topic's id, if a check that began after `since` has found it."""
+        began, topic_id = self._topic_id
+        return topic_id if began > since else ""
+
     def watch(self, stopping: threading.Event) -> None:
         topic, group = self._settings.input_topic, self._settings.group_id
         while not stopping.is_set():
@@ -38,6 +44,7 @@ class BrokerMonitor:
                 with closing(self._client.consumer(topic, group)) as probe:
                     while not stopping.is_set() or self._retention.unchecked_gaps:
                         began = time.monotonic()
+                        self._topic_id = began, probe.topic_id()
                         self._lag.check(probe)
                         self._retention.check(probe)
                         self.outage = None

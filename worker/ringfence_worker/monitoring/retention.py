@@ -39,6 +39,11 @@ class RetentionMonitor:
                 expected[partition] = offset + 1
         expected.update(ends)
 
+    def observe_gap(self, partition: int, end: int) -> None:
+        """Note that the consumer has moved on to `end` with no record."""
+        self.unchecked_gaps.append((partition, range(self._next_offsets.get(partition, end), end)))
+        self._next_offsets[partition] = end
+
     def check(self, probe: Consumer) -> None:
         # Count the gaps before reading the bounds, so that the bounds are newer than every gap.
         if count := len(self.unchecked_gaps):

@@ -127,6 +127,8 @@ def upgrade() -> None:
         sa.Column("topic", sa.Text(), nullable=False),
         sa.Column("next", sa.BigInteger(), nullable=False),
         sa.Column("arrival", sa.BigInteger(), nullable=False),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.Column("topic_id", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("partition"),
     )
     op.create_table(
