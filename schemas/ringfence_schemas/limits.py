@@ -7,6 +7,8 @@ MAX_WIDTH = 16_384
 MAX_NAMES_BYTES = 262_144
 """The limit on all of a model's feature names together. It keeps any alert within one record."""
 MAX_BLOCK_ROWS = 262_144
+MAX_BLOCK_VALUES = 2**25
+"""The limit on a block's rows times the model's features, of which it may name only a few."""
 MAX_TEXT_LENGTH = 1_024
 """The limit on an id, an entity or a feature's name."""
 MAX_TIMESTAMP = 253_402_300_799_999

@@ -13,12 +13,14 @@ from ringfence_schemas.decoding import Decoder
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import (
     MAX_BLOCK_ROWS,
+    MAX_BLOCK_VALUES,
     MAX_FIELDS,
     MAX_JSON_BYTES,
     MAX_RECORD_BYTES,
     MAX_TEXT_LENGTH,
     MAX_WIDTH,
 )
+from ringfence_schemas.names import Roles
 from tests.harness import records_of
 
 CAPPED_DECODER = """
@@ -71,6 +73,14 @@ def test_costly_records_are_refused_in_256_megabytes(tmp_path):
         (json_of(MAX_JSON_BYTES, b'{"features": [NaN], "x": [', b"[],"), "mostly_missing"),
         (json_of(MAX_RECORD_BYTES, b'{"features": [NaN], "x": [', b"[],"), "over_limit"),
         (json_of(MAX_JSON_BYTES, b'{"features": [', b"1,"), "over_limit"),
+        (msgpack.packb({"x" * 2**19: dict.fromkeys(map(str, range(9999)))}), "over_limit"),
+        (msgpack.packb({"x" + "\u0301\u0316" * 400_000: 1}), "over_limit"),
+        (
+            msgpack.packb(
+                {"features": bytes(4 * 50_000), "ids": [1] * 50_000, "entity": bytes(2**23)}
+            ),
+            "bad_field",
+        ),
     ]
     files = [tmp_path / f"{n}" for n in range(len(cases))]
     for file, (value, _) in zip(files, cases, strict=True):
@@ -95,10 +105,19 @@ def test_costly_records_are_refused_in_256_megabytes(tmp_path):
             1,
             "over_limit",
         ),
+        (MAX_TEXT_LENGTH, lambda n: msgpack.packb({"features": [1], "x" * n: 1}), 1, "over_limit"),
     ],
-    ids=["record", "json", "width", "rows", "bare rows", "id", "entity", "fields"],
+    ids=["record", "json", "width", "rows", "bare rows", "id", "entity", "fields", "name"],
 )
 def test_a_limit_is_the_last_value_that_is_read(limit, make, width, cause):
     batch = Decoder().decode(records_of(make(limit), make(limit + 1)), Layout(width))
     assert set(batch.records) == {0}
     assert [(rejection.record, rejection.cause) for rejection in batch.rejections] == [(1, cause)]
+
+
+def test_a_narrow_block_cannot_fill_a_wide_model_with_zeros():
+    layout = Layout.named([f"f{n}" for n in range(MAX_WIDTH)])
+    sizes = 2, MAX_BLOCK_VALUES // MAX_WIDTH + 1
+    records = records_of(*(encode_block(np.ones((n, 1)), names=["f0"]) for n in sizes))
+    batch = Decoder(Roles(absent_is_zero=True)).decode(records, layout)
+    assert (batch.records, [each.cause for each in batch.rejections]) == ([0, 0], ["over_limit"])

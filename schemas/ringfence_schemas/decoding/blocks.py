@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
+from msgspec.msgpack import Ext
 
 from ringfence_schemas.batch import Matrix
 from ringfence_schemas.decoding.message import Message
 from ringfence_schemas.decoding.plan import Cell, Plan, Role
 from ringfence_schemas.errors import BadRecordError, Cause
 from ringfence_schemas.layout import Layout
-from ringfence_schemas.limits import MAX_BLOCK_ROWS, MAX_TEXT_LENGTH, MAX_WIDTH
+from ringfence_schemas.limits import MAX_BLOCK_ROWS, MAX_BLOCK_VALUES, MAX_TEXT_LENGTH, MAX_WIDTH
 from ringfence_schemas.names import match_names
 
 COLUMNS = {"ids": Role.ID, "entities": Role.ENTITY}
@@ -46,11 +47,15 @@ class Block:
             raise BadRecordError(Cause.WRONG_WIDTH, detail)
         self.matrix: Matrix = np.frombuffer(features, "<f4").reshape(count, width)
         self.cells: dict[Cell, list[Any]] = {
-            cell: each if isinstance(each, list) else [each] * count for cell, each in given.items()
+            cell: each if isinstance(each, list) else [_brief(each)] * count
+            for cell, each in given.items()
         }
 
     def numbers(self, layout: Layout, absent: float) -> Matrix:
         """The matrix in the model's order."""
+        if len(self.matrix) * layout.width > MAX_BLOCK_VALUES:
+            detail = f"the block's rows hold over {MAX_BLOCK_VALUES:,} of the model's values"
+            raise BadRecordError(Cause.OVER_LIMIT, detail)
         wanted = layout.fields[: layout.numbers]
         if not self.names or self.names == wanted:
             return self.matrix
@@ -86,6 +91,13 @@ def require_names(layout: Layout) -> None:
             Cause.MODEL_HAS_NO_NAMES,
             "the features are named but the model has no names: send arrays, or train on names",
         )
+
+
+def _brief(shared: object) -> object:
+    """Each row reads a shared value again. A short one is read, or refused, as the long one is."""
+    if isinstance(shared, str | bytes):
+        return shared[: MAX_TEXT_LENGTH + 1]
+    return {} if isinstance(shared, dict | Ext) else shared
 
 
 def _names(names: object) -> tuple[str, ...]:

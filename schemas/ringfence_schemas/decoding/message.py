@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 
 from ringfence_schemas.errors import BadRecordError, Cause
-from ringfence_schemas.limits import MAX_DEPTH, MAX_FIELDS, MAX_WIDTH
+from ringfence_schemas.limits import MAX_DEPTH, MAX_FIELDS, MAX_TEXT_LENGTH, MAX_WIDTH
 from ringfence_schemas.names import ACCOUNT
 
 Path = tuple[str, ...]
@@ -73,6 +73,10 @@ class Message:
                 leaves[str(key),] = value
         if len(leaves) > MAX_FIELDS:
             raise BadRecordError(Cause.OVER_LIMIT, f"the event has over {MAX_FIELDS:,} fields")
+        # A long key is repeated in the name of each field under it, and is slow to compare.
+        if any(len("".join(path[path[0] == features :])) > MAX_TEXT_LENGTH for path in leaves):
+            detail = f"a field's name is over {MAX_TEXT_LENGTH:,} characters long"
+            raise BadRecordError(Cause.OVER_LIMIT, detail)
         is_vector = features is not None and (features,) in leaves
         return cls(Form(tuple(wrappers), features, is_vector), leaves, is_literal, tuple(keys))
 
