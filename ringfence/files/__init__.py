@@ -35,7 +35,7 @@ def open_file(path: Path, columns: Columns | None = None) -> EventFile:
     if start.startswith(b"\x93NUMPY"):
         return Table(arrays.npy_grid(path), columns)
     text = open_text(path, columns.encoding)
-    lines = [line.strip() for line in text.lines(2**16) if line.strip()][:5]
+    lines = [line.strip() for line in text.head(2**16) if line.strip()][:5]
     if re.match(r"\[\s*[\[{]", "".join(line[:64] for line in lines)):
         raise RingfenceError(f"{path.name} is one JSON array: write one object a line")
     # If a comment stands above the objects, the reader of JSON names its line.

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ringfence.files.columns import numbered_duplicates
-from ringfence.files.grid import Chunk, Grid, chunk_rows, positions
+from ringfence.files.grid import Chunk, Grid, check_names, check_width, chunk_rows, positions
+from ringfence.files.parquet import parquet_batches
+from ringfence.files.times import within_python_times
 from ringfence_schemas.decoding.message import SPARK_VECTOR_KEYS, spark_values
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.names import guess_role
@@ -19,23 +22,7 @@ from ringfence_schemas.names import guess_role
 
 def parquet_grid(path: Path) -> Grid:
     """One file, or a folder of parts. A folder such as `server=eu` gives its rows a column."""
-
-    def batches(rows: int) -> Iterator[pa.RecordBatch]:
-        try:
-            if path.is_file():
-                yield from pq.ParquetFile(path, pre_buffer=False).iter_batches(rows)
-                return
-            import pyarrow.dataset
-
-            parts = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-            # The first part alone would give the schema, and hide the columns of later ones.
-            schemas = [parts.schema, *(each.physical_schema for each in parts.get_fragments())]
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
-            parts = pyarrow.dataset.dataset(path, schema, "parquet", partitioning="hive")
-            yield from filter(len, parts.to_batches(batch_size=rows, use_threads=False))
-        except (pa.ArrowException, OSError) as error:
-            raise RingfenceError(f"{path.name} is not readable Parquet: {error}") from error
-
+    batches = partial(parquet_batches, path)
     first = next(batches(1), None)
     if first is None:
         raise RingfenceError(f"{path.name} has no rows")
@@ -78,20 +65,22 @@ def _arrow_grid(
         enumerate(_flattened(first.schema.names, [c.combine_chunks() for c in first.columns]))
     )
     titles = {place: title for place, (title, _) in columns.items()}
+    check_names(name, titles.values())
     index = (first.schema.pandas_metadata or {}).get("index_columns", [])
     # As in an event, nothing beside `features` is a feature.
     inside = {
         place
         for place, (title, column) in columns.items()
         if title.lower().startswith("features.")
-        or (title.lower() == "features" and _vector_length(column))
+        or (title.lower() == "features" and _vector_length(column, name))
     }
     candidates = inside or {
         p for p, title in titles.items() if title not in index and not guess_role(title)
     }
-    lengths = {place: _vector_length(columns[place][1]) for place in candidates}
+    lengths = {place: _vector_length(columns[place][1], name) for place in candidates}
     # Among named numbers, a list is passed over. Its positions would cost them their names.
     lengths = lengths if all(lengths.values()) else {}
+    check_width(name, sum(lengths.values()))
     header, others = [], set[str]()
     for place, title in titles.items():
         own = title.partition(".")[2] if place in inside else title
@@ -114,16 +103,32 @@ def _arrow_grid(
 
 def _flattened(names: list[str], columns: Chunk) -> Iterator[tuple[str, pa.Array]]:
     for name, column in zip(names, columns, strict=True):
-        keys = [field.name for field in column.type] if pa.types.is_struct(column.type) else None
-        if keys is None:
-            yield name, _plain(column)
-        elif set(keys) != SPARK_VECTOR_KEYS:
-            yield from _flattened([f"{name}.{key}" for key in keys], column.flatten())
-        elif pc.all(pc.equal(column.field("type"), 1)).as_py():
-            yield name, column.flatten()[keys.index("values")]
+        if pa.types.is_struct(column.type) and not _is_spark_vector(column):
+            yield from _flattened([f"{name}.{key.name}" for key in column.type], column.flatten())
         else:
-            vectors = [each and spark_values(each) for each in column.to_pylist()]
-            yield name, pa.array(vectors, pa.list_(pa.float64()))
+            yield name, _plain(column)
+
+
+def _is_spark_vector(column: pa.Array) -> bool:
+    kinds = {key.name: key.type for key in column.type} if pa.types.is_struct(column.type) else {}
+    return (
+        kinds.keys() == SPARK_VECTOR_KEYS
+        and pa.types.is_integer(kinds["type"])
+        and (pa.types.is_integer(kinds["size"]) or pa.types.is_null(kinds["size"]))
+    )
+
+
+def _as_lists(column: pa.Array, name: str) -> pa.Array:
+    """A sparse vector grows here, so this is only for a column whose values are needed."""
+    if not _is_spark_vector(column):
+        return column
+    if pc.all(pc.equal(column.field("type"), 1)).as_py():
+        return pc.struct_field(column, "values")
+    try:
+        vectors = [each and spark_values(each) for each in column.to_pylist()]
+        return pa.array(vectors, pa.list_(pa.float64()))
+    except (RingfenceError, TypeError, ValueError) as error:
+        raise RingfenceError(f"{name}: {error}") from None
 
 
 def _plain(column: pa.Array) -> pa.Array:
@@ -134,26 +139,33 @@ def _plain(column: pa.Array) -> pa.Array:
     if isinstance(kind, pa.ExtensionType):
         # Such as the intervals of pandas' `cut`.
         return pa.array([None if e is None else str(e) for e in column.to_pylist()], pa.string())
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
+        return within_python_times(column)
     is_text = pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
     return column.cast(pa.string()) if is_text else column
 
 
-def _vector_length(column: pa.Array) -> int:
+def _vector_length(column: pa.Array, name: str) -> int:
     """The length of the first list, if the column holds lists of numbers."""
+    column = _as_lists(column, name)
     kind = column.type
     if not (
         isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and len(column)
     ):
         return 0
     is_numeric = pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
-    return len(column[0].as_py() or []) if is_numeric else 0
+    return pc.list_value_length(column)[0].as_py() or 0 if is_numeric else 0
 
 
 def _spread(column: pa.Array, length: int | None, name: str) -> Chunk:
     if not length:
         return [column]
+    uneven = RingfenceError(f"{name}: its lists do not all hold {length} values")
+    if _is_spark_vector(column) and (pc.max(column.field("size")).as_py() or 0) > length:
+        raise uneven
+    column = _as_lists(column, name)
     if pc.unique(pc.list_value_length(column)).to_pylist() != [length]:
-        raise RingfenceError(f"{name}: its lists do not all hold {length} values")
+        raise uneven
     return [pc.list_element(column, position) for position in range(length)]
 
 
@@ -161,14 +173,16 @@ def npy_grid(path: Path) -> Grid:
     """Images and other rows of several dimensions are flattened."""
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except ValueError as error:
+    # The header is Python text, so its parser's errors come through too.
+    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
         raise RingfenceError(f"{path.name} is not a readable array of numbers: {error}") from error
-    if array.ndim < 2 or array.dtype.kind not in "biuf":
+    if array.ndim < 2 or 0 in array.shape[1:] or array.dtype.kind not in "biuf":
         found = f"{array.dtype} of shape {array.shape}"
         raise RingfenceError(
             f"{path.name} holds {found}, and rows x features of numbers are needed"
         )
     width = math.prod(array.shape[1:])
+    check_width(path.name, width)
     step = chunk_rows(width)
 
     def chunks() -> Iterator[list[pa.Array]]:

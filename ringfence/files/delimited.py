@@ -3,14 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import pyarrow as pa
 import pyarrow.csv as pcsv
 
 from ringfence.files.columns import numbered_duplicates
-from ringfence.files.grid import Grid, positions
+from ringfence.files.grid import Grid, check_width, positions
 from ringfence.files.text_file import TextFile
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.values import MISSING_WORDS
@@ -20,23 +20,38 @@ HEAD_LINES = 200
 HEAD_BYTES = 2**20
 # Larger blocks hold longer rows and need fewer calls, but take more memory.
 BLOCK_BYTES = 2**21
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+# Arrow fills each empty line with a whole row of cells. A block may unpack to so many.
+MAX_BLOCK_CELLS = 2**26
+NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+# Split by a wrong separator, a whole row is one cell.
+csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
 
 Line = tuple[int, list[str]]
 """A row's first line in the file, counted from 0, and the row's cells."""
 
 
-def text_rows(file: TextFile) -> list[list[str]]:
-    """Read a whole small file as text cells. Unlike `csv_grid`, this does not look for a header."""
-    text = file.lines()
-    return [cells for _, cells in _rows(text, _detect_separator(text, file)[0])]
+def text_rows(file: TextFile, max_characters: int) -> Iterator[list[str]]:
+    """Read a file as text cells. Unlike `csv_grid`, this does not look for a header."""
+
+    def lines() -> Iterator[str]:
+        size = 0
+        for line in file.lines(longest=BLOCK_BYTES):
+            if (size := size + len(line)) > max_characters:
+                raise RingfenceError(f"{file.name} has over {max_characters:,} characters")
+            yield line
+
+    separator, _ = _detect_separator(file.head(HEAD_BYTES, BLOCK_BYTES), file)
+    return (cells for _, cells in _rows(lines(), separator, file))
 
 
 def csv_grid(file: TextFile) -> Grid:
-    text = file.lines(HEAD_BYTES)
+    text = file.head(HEAD_BYTES, BLOCK_BYTES)
     separator, head = _detect_separator(text, file)
     width = _width(head)
+    check_width(file.name, width)
+    _check_empty_lines(file, width)
     start = _first_data_row(head, width)
     header = None
     if (index := _header_index(head[:start], width, file)) is not None:
@@ -55,22 +70,34 @@ def csv_grid(file: TextFile) -> Grid:
 
 def _detect_separator(text: list[str], file: TextFile) -> tuple[str, list[Line]]:
     """Return the separator, and the first rows split by it."""
-    try:
-        heads = {mark: list(islice(_rows(text, mark), HEAD_LINES)) for mark in ",;\t|"}
-    except csv.Error as error:
-        raise RingfenceError(f"{file.name} is not CSV: {error}") from None
-    if not heads[","]:
+    heads = {mark: list(islice(_rows(text, mark, file), HEAD_LINES)) for mark in ",;\t|"}
+    if not all(heads.values()):
         raise RingfenceError(f"{file.name} has no rows")
     return max(heads.items(), key=lambda candidate: _separator_score(candidate[1]))
 
 
-def _rows(text: list[str], separator: str) -> Iterator[Line]:
+def _rows(text: Iterable[str], separator: str, file: TextFile) -> Iterator[Line]:
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     before = 0
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield before, cells
-        before = reader.line_num
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield before, cells
+            before = reader.line_num
+    except csv.Error as error:
+        raise RingfenceError(f"{file.name}, row {before + 1} is not CSV: {error}") from None
+
+
+def _check_empty_lines(file: TextFile, width: int) -> None:
+    most = MAX_BLOCK_CELLS // width
+    if most >= BLOCK_BYTES:
+        return
+    with file.naming_faults(), file.open_bytes() as stream:
+        while block := stream.read(BLOCK_BYTES):
+            if max(block.count(b"\n"), block.count(b"\r")) > most:
+                raise RingfenceError(
+                    f"{file.name} has too many empty lines for its {width:,} columns: delete them"
+                )
 
 
 def _width(head: list[Line]) -> int:
@@ -179,5 +206,9 @@ def _chunks(file: TextFile, separator: str, skipped: int, width: int) -> Iterato
     except pa.ArrowInvalid as error:
         if "invalid UTF8" in str(error):
             raise file.bad_byte() from None
+        if "straddl" in str(error):
+            raise RingfenceError(
+                f"{file.name}: a row is over {BLOCK_BYTES:,} bytes long, or a quote is not closed"
+            ) from None
         if "Empty CSV file" not in str(error):
             raise RingfenceError(f"{file.name}: {ragged[0] if ragged else error}") from None

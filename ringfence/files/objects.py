@@ -1,14 +1,15 @@
 """Reads objects, such as lines of JSON or Python's dicts, as the rows of a table."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ringfence.files.grid import Grid, chunk_rows, positions
+from ringfence.files.grid import Grid, check_width, chunk_rows, positions
 from ringfence_schemas.decoding.message import Message
 from ringfence_schemas.errors import BadRecordError, Cause, RingfenceError
 from ringfence_schemas.limits import MAX_FIELDS
@@ -20,28 +21,37 @@ ABSENT = object()
 
 def object_grid(name: str, read: Callable[[], NumberedObjects], first_row: int) -> Grid:
     """The objects are unwrapped and flattened as a topic's events are."""
-    shapes: dict[tuple[str, ...], None] = {}
+    return grouped_object_grid(name, lambda: [read()], first_row)
+
+
+def grouped_object_grid(
+    name: str, read: Callable[[], Iterable[NumberedObjects]], first_row: int
+) -> Grid:
+    """No chunk holds objects of two groups, so the groups' sizes limit the memory."""
+    spellings, shapes = _Spellings(), set[int]()
     beside, nested, is_vector = set[str](), set[str](), False
-    for message, cells in _flattened(name, read()):
-        if tuple(cells) not in shapes:
+    for message, cells in _flattened(name, chain.from_iterable(read())):
+        if (shape := hash(tuple(cells))) not in shapes:
             form = message.form
             inside = {form.name(path) for path in message.leaves if form.is_feature(path)}
             beside |= {form.name(path) for path in message.leaves} - inside
             nested |= {key for key, cell in cells.items() if isinstance(cell, list | bytes)}
             is_vector |= form.is_vector
-            shapes[tuple(cells)] = None
-    spelling = _spellings(shapes)
+            shapes.add(shape)
+            spellings.add(cells)
+            if len(spellings.keys) > MAX_FIELDS:
+                raise RingfenceError(f"{name} has over {MAX_FIELDS:,} different fields")
+    spelling = spellings.columns()
     header = list(dict.fromkeys(spelling.values()))
-    if len(header) > MAX_FIELDS:
-        raise RingfenceError(f"{name} has over {MAX_FIELDS:,} different fields")
     is_renamed = len(header) < len(spelling)
 
     def chunks() -> Iterator[list[pa.Array]]:
-        rows = (cells for _, cells in _flattened(name, read()))
-        if is_renamed:
-            rows = ({spelling[key]: cell for key, cell in row.items()} for row in rows)
-        while some := list(islice(rows, chunk_rows(len(header)))):
-            yield [_column([row.get(key, ABSENT) for row in some]) for key in header]
+        for group in read():
+            rows = (cells for _, cells in _flattened(name, group))
+            if is_renamed:
+                rows = ({spelling[key]: cell for key, cell in row.items()} for row in rows)
+            while some := list(islice(rows, chunk_rows(len(header)))):
+                yield [_column([row.get(key, ABSENT) for row in some]) for key in header]
 
     others = frozenset(spelling[key] for key in beside | nested)
     return Grid(name, header, chunks, not is_vector, first_row=first_row, omits=True, others=others)
@@ -64,22 +74,30 @@ def _flattened(name: str, objects: NumberedObjects) -> Iterator[tuple[Message, d
         if form.is_vector:
             vector = cells.pop("")
             vector = list(vector) if hasattr(vector, "__len__") else [vector]
+            check_width(name, len(vector))
             cells |= zip(positions(len(vector)), vector, strict=True)
         yield message, cells
 
 
-def _spellings(shapes: Iterable[tuple[str, ...]]) -> dict[str, str]:
+class _Spellings:
     """`Gold` in one object and `gold` in another are one column, unless some object has both."""
-    first: dict[str, str] = {}
-    distinct: set[str] = set()
-    for keys in shapes:
-        plain = list(map(normalise_name, keys))
-        if len(set(plain)) < len(plain):
-            distinct |= {
-                key for key, each in zip(keys, plain, strict=True) if plain.count(each) > 1
-            }
-    keys = tuple(dict.fromkeys(key for shape in shapes for key in shape))
-    return {k: k if k in distinct else first.setdefault(normalise_name(k), k) for k in keys}
+
+    def __init__(self) -> None:
+        self.keys: dict[str, str] = {}
+        self._distinct: set[str] = set()
+
+    def add(self, keys: Iterable[str]) -> None:
+        plain = {key: normalise_name(key) for key in keys}
+        counts = Counter(plain.values())
+        self._distinct.update(key for key, each in plain.items() if counts[each] > 1)
+        self.keys |= plain
+
+    def columns(self) -> dict[str, str]:
+        first: dict[str, str] = {}
+        return {
+            key: key if key in self._distinct else first.setdefault(plain, key)
+            for key, plain in self.keys.items()
+        }
 
 
 def _column(cells: list[object]) -> pa.Array:

@@ -7,6 +7,7 @@ then the number of records. A file without that number was truncated.
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated, BinaryIO
 
 import msgpack
 import msgspec
@@ -26,8 +27,16 @@ FORMAT = 1
 CHUNK_RECORDS = 4096
 CHUNK_BYTES = 2**24
 # These limits stop a damaged file from causing a huge allocation.
-MAX_ENTRY_BYTES = 2**27
+MAX_ENTRY_BYTES = 2**26
 MAX_HEADERS = 2**16
+READ_BYTES = 2**17
+
+Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+Headers = Annotated[list[tuple[str, bytes | None]], msgspec.Meta(max_length=MAX_HEADERS)]
+# A typed decoder stops at the first wrong item, before it has built the rest.
+_decode_entry = msgspec.msgpack.Decoder(
+    tuple[Int64, Int64, Int64, bytes | None, bytes | None, Headers | None] | int
+).decode
 
 
 class Header(msgspec.Struct):
@@ -68,18 +77,32 @@ def read_recording(path: Path) -> Iterator[Records]:
     """Yield the file's records. A truncated file yields its complete ones, and logs a warning."""
     with path.open("rb") as file:
         stream = zstandard.ZstdDecompressor().stream_reader(file)
-        entries = msgpack.Unpacker(
-            stream, max_buffer_size=MAX_ENTRY_BYTES, max_array_len=MAX_HEADERS, max_map_len=64
-        )
         try:
-            yield from _chunks(entries, path)
+            yield from _chunks(_entries(stream, path), path)
             stream.read(1)  # Reading to the end verifies the checksum.
-        except (zstandard.ZstdError, msgpack.UnpackException, ValueError) as error:
+        except (zstandard.ZstdError, msgpack.UnpackException, ValueError, RecursionError) as error:
             raise RingfenceError(f"{path.name} is damaged, or not a recording: {error}") from None
 
 
-def _chunks(entries: msgpack.Unpacker, path: Path) -> Iterator[Records]:
-    header = msgspec.convert(next(entries, None), Header)
+def _entries(stream: BinaryIO, path: Path) -> Iterator[bytearray]:
+    """Cut the stream into its whole MessagePack values, without building them."""
+    finder = msgpack.Unpacker(max_buffer_size=MAX_ENTRY_BYTES + READ_BYTES)
+    pending, start = bytearray(), 0
+    while block := stream.read(READ_BYTES):
+        finder.feed(block)
+        pending += block
+        with suppress(msgpack.OutOfData):
+            while True:
+                finder.skip()
+                size, start = finder.tell() - start, finder.tell()
+                yield pending[:size]
+                del pending[:size]
+        if len(pending) > MAX_ENTRY_BYTES:
+            raise RingfenceError(f"{path.name}: a record is over {MAX_ENTRY_BYTES:,} bytes long")
+
+
+def _chunks(entries: Iterator[bytearray], path: Path) -> Iterator[Records]:
+    header = msgspec.msgpack.decode(next(entries, b""), type=Header)
     if header.kind != KIND:
         raise RingfenceError(f"{path.name} is not a recording")
     if header.format > FORMAT:
@@ -87,16 +110,16 @@ def _chunks(entries: msgpack.Unpacker, path: Path) -> Iterator[Records]:
             f"{path.name} is in format {header.format}, too new for this Ringfence: upgrade"
         )
     chunk: list[Record] = []
-    count, stored_count, chunk_start = 0, None, 0
-    for entry in entries:
-        if isinstance(entry, int):
+    count, stored_count, size = 0, None, 0
+    for packed in entries:
+        if isinstance(entry := _decode_entry(packed), int):
             stored_count = entry
             break
-        chunk.append(msgspec.convert(entry, Record, builtin_types=[bytes]))
-        count += 1
-        if len(chunk) == CHUNK_RECORDS or entries.tell() - chunk_start > CHUNK_BYTES:
+        chunk.append(Record(*entry))
+        count, size = count + 1, size + len(packed)
+        if len(chunk) == CHUNK_RECORDS or size > CHUNK_BYTES:
             yield Records.of(header.topic, chunk)
-            chunk, chunk_start = [], entries.tell()
+            chunk, size = [], 0
     if chunk:
         yield Records.of(header.topic, chunk)
     if stored_count != count:

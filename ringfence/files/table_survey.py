@@ -17,11 +17,13 @@ from ringfence_core.survey import SAMPLED_EVENTS
 from ringfence_core.votes import Votes, ballots_of_rows
 from ringfence_schemas.errors import RingfenceError
 from ringfence_schemas.layout import Layout, ordered_like
+from ringfence_schemas.limits import MAX_TEXT_LENGTH
 from ringfence_schemas.messages import Identifier
 from ringfence_schemas.names import Roles
 
 # Fewer rows of a wide table are sampled, to keep to this many cells.
 SAMPLED_CELLS = 2**21
+MAX_SAMPLE_BYTES = 2**28
 
 
 class TableSurvey:
@@ -36,7 +38,7 @@ class TableSurvey:
         """`chunks` come with their rows' entities. `uses` has the columns that are no features."""
         self._grid, self._current = grid, current
         places = [place for place in range(len(grid.header)) if place not in uses.certain]
-        self._entities, columns = _sampled(chunks, places)
+        self._entities, columns = _sampled(grid, chunks, places)
         names = spelled_like([grid.header[place] for place in places], current)
         self._columns = dict(zip(names, columns, strict=True))
         samples = dict(zip(names, map(self._values, columns), strict=True))
@@ -92,7 +94,7 @@ class TableSurvey:
         return self._choice.layout([name for name in full.fields if name in kept])
 
     def _values(self, column: pa.Array) -> Values:
-        if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+        if pa.types.is_binary(column.type):
             return Values(np.empty(0), is_nested=True)
         values, faulty = cells.leniently([column], self._grid.decimal_comma)
         numbers = values[~np.isnan(values)]
@@ -107,7 +109,7 @@ def _is_filled(column: pa.Array) -> pa.Array:
 
 
 def _sampled(
-    chunks: Iterable[tuple[Chunk, Sequence[Identifier]]], places: list[int]
+    grid: Grid, chunks: Iterable[tuple[Chunk, Sequence[Identifier]]], places: list[int]
 ) -> tuple[Integers, list[pa.Array]]:
     """Some rows' entities and cells, in the table's order, with a cap on each entity's rows."""
     size = min(SAMPLED_EVENTS, max(SAMPLED_CELLS // (len(places) + 1), 200))
@@ -121,9 +123,30 @@ def _sampled(
         hashes, rows = hashes[np.argsort(rows)], np.sort(rows)
         old, new = np.searchsorted(kept, rows[rows < first]), rows[rows >= first] - first
         pairs = zip(columns, places, strict=True)
-        columns = [_joined(column.take(old), chunk[place].take(new)) for column, place in pairs]
+        columns = [
+            _joined(column.take(old), _cut(chunk[place].take(new))) for column, place in pairs
+        ]
+        if sum(sizes := [each.get_total_buffer_size() for each in columns]) > MAX_SAMPLE_BYTES:
+            longest = grid.header[places[np.argmax(sizes)]]
+            raise RingfenceError(
+                f"{grid.name}: a sample of its rows takes over {MAX_SAMPLE_BYTES:,} bytes: leave"
+                f" out long columns, such as {longest!r}, with --ignore"
+            )
         kept = rows
     return hashes, columns
+
+
+def _cut(column: pa.Array) -> pa.Array:
+    """A text's start tells what kind of field it is. A list or a blob becomes empty bytes."""
+    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+        return pc.if_else(pc.is_valid(column), b"", None)
+    is_long = pa.types.is_string(column.type) and column.get_total_buffer_size() > MAX_TEXT_LENGTH
+    # A slice keeps the room that the whole texts took, and a copy does not.
+    return (
+        pa.concat_arrays([pc.utf8_slice_codeunits(column, 0, MAX_TEXT_LENGTH)])
+        if is_long
+        else column
+    )
 
 
 def _joined(old: pa.Array, new: pa.Array) -> pa.Array:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ringfence.files.cells import CellError
 from ringfence_schemas.limits import MAX_TIMESTAMP
@@ -46,6 +48,31 @@ class TimeReader:
                 except ValueError as error:
                     raise CellError(row, f"{text[:60]!r} {error}") from None
         return [times[str(cell)] for cell in cells]
+
+
+def within_python_times(column: pa.Array) -> pa.Array:
+    """Arrow holds dates, durations and zones that Python cannot, such as a database's infinity.
+
+    Such dates become text, so that they stop a command only if it reads them.
+    """
+    kind = column.type
+    if pa.types.is_timestamp(kind) and kind.tz:
+        try:
+            pa.scalar(0, kind).as_py()
+        except (ValueError, LookupError):
+            # The values count from the epoch in any zone.
+            column = column.cast(kind := pa.timestamp(kind.unit, "UTC"))
+    if getattr(kind, "unit", None) == "ns":
+        return column
+    counts = column.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+    try:
+        pa.array(pc.min_max(counts).as_py().values(), counts.type).view(kind).to_pylist()
+    except OverflowError:
+        if pa.types.is_duration(kind):
+            return pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+        in_utc = column.cast(pa.timestamp(kind.unit)) if pa.types.is_timestamp(kind) else column
+        return in_utc.cast(pa.string())
+    return column
 
 
 def _parse_vectorised(column: pa.Array) -> list[int] | None:

@@ -40,6 +40,13 @@ def workbook(frame, **options):
     return content.getvalue()
 
 
+def with_column(frame, name, value, kind):
+    table = pa.table(frame.drop(columns=name, errors="ignore"))
+    column = pa.array(np.broadcast_to(value, len(frame)).tolist(), kind)
+    pq.write_table(table.append_column(name, column), content := io.BytesIO())
+    return content.getvalue()
+
+
 SAVED = {
     "semicolons and decimal commas": lambda f: csv(f, sep=";", decimal=","),
     "tabs": lambda f: csv(f, sep="\t"),
@@ -59,6 +66,10 @@ SAVED = {
     "Parquet in a zone": lambda f: f.assign(
         time=f.time.dt.tz_localize("UTC").dt.tz_convert("CET")
     ).to_parquet(),
+    "Parquet in an unknown zone": lambda f: with_column(
+        f, "time", f.time.dt.as_unit("ms").astype(int), pa.timestamp("ms", "Nowhere/Land")
+    ),
+    "Parquet with endless dates": lambda f: with_column(f, "expires", 2**31 - 1, pa.date32()),
     "label and text columns": lambda f: csv(f.assign(Class=0, region="EU")),
     "epoch microseconds": lambda f: csv(f.assign(time=f.time.dt.as_unit("us").astype(int))),
     "epoch nanoseconds": lambda f: csv(f.assign(time=f.time.dt.as_unit("ns").astype(int))),
@@ -107,6 +118,9 @@ def test_score_writes_a_row_for_each_row_in_order(frame, detector, players):
         (lambda f: csv(f.iloc[:, :-2]), "', no columns are named '"),
         (lambda f: '# an export\n{"duels": 1}', "line 1 is not JSON"),
         (lambda f: "a;b\n1.250;3\n980;4\n", "decimals or thousands"),
+        (lambda f: '{"duels": 1}\n{"\\ud800": 1}', "line 2 is not JSON"),
+        (lambda f: workbook(f.assign(duels="x"), startrow=2, startcol=1), "row 4, column 'duels'"),
+        (lambda f: with_column(f, "time", 2**31 - 1, pa.date32()), "row 1, column 'time'"),
         (lambda f: "", "no rows"),
     ],
 )
