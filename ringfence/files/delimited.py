@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ BLOCK_BYTES = 2**21
 # Arrow fills each empty line with a whole row of cells. A block may unpack to so many.
 MAX_BLOCK_CELLS = 2**26
 NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+RAGGED = re.compile(r"CSV parse error: Row #(\d+): Expected \d+ columns, got (\d+)")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 # Split by a wrong separator, a whole row is one cell.
@@ -165,17 +167,19 @@ def _has_decimal_commas(data: list[Line], separator: str, file: TextFile) -> boo
     return separator == ";"
 
 
+@cache
+def _parse_options(separator: str) -> pcsv.ParseOptions:
+    """These are kept: if Arrow's thread frees the handler as Python exits, the process aborts."""
+    return pcsv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=lambda row: "error" if row.text.strip(f" \t{separator}") else "skip",
+    )
+
+
 def _chunks(file: TextFile, separator: str, skipped: int, width: int) -> Iterator[list[pa.Array]]:
     names = positions(width)
-    ragged: list[str] = []
-
-    def handle_invalid_row(row: pcsv.InvalidRow) -> str:
-        if not row.text.strip(f" \t{separator}"):
-            return "skip"
-        ragged.append(
-            f"row {row.number} has {row.actual_columns} cells and the others have {width}"
-        )
-        return "error"
 
     def batches() -> Iterator[pa.RecordBatch]:
         yield from pcsv.open_csv(
@@ -187,12 +191,7 @@ def _chunks(file: TextFile, separator: str, skipped: int, width: int) -> Iterato
                 column_names=names,
                 encoding=file.encoding,
             ),
-            pcsv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=handle_invalid_row,
-            ),
+            _parse_options(separator),
             pcsv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
@@ -204,6 +203,10 @@ def _chunks(file: TextFile, separator: str, skipped: int, width: int) -> Iterato
         with file.naming_faults():
             yield from (batch.columns for batch in batches())
     except pa.ArrowInvalid as error:
+        if found := RAGGED.match(str(error)):
+            raise RingfenceError(
+                f"{file.name}: row {found[1]} has {found[2]} cells and the others have {width}"
+            ) from None
         if "invalid UTF8" in str(error):
             raise file.bad_byte() from None
         if "straddl" in str(error):
@@ -211,4 +214,4 @@ def _chunks(file: TextFile, separator: str, skipped: int, width: int) -> Iterato
                 f"{file.name}: a row is over {BLOCK_BYTES:,} bytes long, or a quote is not closed"
             ) from None
         if "Empty CSV file" not in str(error):
-            raise RingfenceError(f"{file.name}: {ragged[0] if ragged else error}") from None
+            raise RingfenceError(f"{file.name}: {error}") from None
