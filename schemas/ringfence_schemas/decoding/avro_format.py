@@ -6,8 +6,22 @@ from io import BytesIO
 from typing import Any
 
 import fastavro
+from fastavro.read import LOGICAL_READERS
 
 from ringfence_schemas.decoding.wire_format import HEADER_BYTES, BodyReader
+
+# This holds over 2,000 digits. The time to read a decimal grows with the square of its length.
+MAX_DECIMAL_BYTES = 1024
+_read_decimal = LOGICAL_READERS["bytes-decimal"]
+
+
+def _short_decimal(data: bytes, *schemas: Any) -> Any:
+    if len(data) > MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal is over {MAX_DECIMAL_BYTES:,} bytes long")
+    return _read_decimal(data, *schemas)
+
+
+LOGICAL_READERS["bytes-decimal"] = _short_decimal
 
 
 class AvroReader(BodyReader):
