@@ -27,7 +27,7 @@ FORMAT = 1
 CHUNK_RECORDS = 4096
 CHUNK_BYTES = 2**24
 # These limits stop a damaged file from causing a huge allocation.
-MAX_ENTRY_BYTES = 2**26
+MAX_ENTRY_BYTES = 2**27
 MAX_HEADERS = 2**16
 READ_BYTES = 2**17
 

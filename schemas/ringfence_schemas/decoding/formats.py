@@ -10,6 +10,7 @@ from ringfence_schemas.decoding.message import Message
 from ringfence_schemas.decoding.msgpack_format import MessagePack
 from ringfence_schemas.decoding.wire_format import WireFormat
 from ringfence_schemas.errors import BadRecordError, Cause
+from ringfence_schemas.records import UnreadBatch
 
 
 class Formats:
@@ -24,6 +25,8 @@ class Formats:
 
     def fields(self, value: bytes | None) -> Any:
         """Any message as Python values. Raises `BadRecordError`."""
+        if isinstance(value, UnreadBatch):
+            raise BadRecordError(Cause.OVER_LIMIT, value.detail)
         if not value:
             raise BadRecordError(Cause.EMPTY, "the record has no value")
         try:
