@@ -12,7 +12,7 @@ from ringfence.files.ban_list import read_ban_list
 from ringfence_core.logs import configure_logging
 from ringfence_schemas.errors import RingfenceError
 
-CAP_BYTES = 2**29
+CAP_BYTES = 700 * 2**20
 # Otherwise the allocators reserve gigabytes that they never use, and the cap counts those.
 FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "1"}
 

@@ -15,7 +15,7 @@ from ringfence_core.kafka.interface import (
     PermanentKafkaError,
 )
 from ringfence_core.kafka.kafka_python_consumer import KafkaPythonConsumer
-from ringfence_core.kafka.kafka_python_patches import NetClient, repair
+from ringfence_core.kafka.kafka_python_patches import NetClient, repair_consumer, repair_producer
 from ringfence_core.kafka.kafka_python_producer import KafkaPythonProducer
 from ringfence_core.kafka.kafka_python_support import (
     REQUEST_MS,
@@ -91,7 +91,7 @@ class KafkaPythonClient:
                 fetch_max_bytes=2**25,
                 metrics_enabled=False,
             )
-        repair(consumer)
+        repair_consumer(consumer)
         return KafkaPythonConsumer(topic, consumer, partial(self._open, kafka.KafkaAdminClient))
 
     def producer(
@@ -119,6 +119,7 @@ class KafkaPythonClient:
                 batch_size=send_bytes,
                 metrics_enabled=False,
             )
+        repair_producer(producer)
         return KafkaPythonProducer(
             producer, self._connection.delivery_timeout, bool(transactional_id)
         )

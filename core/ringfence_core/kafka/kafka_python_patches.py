@@ -1,6 +1,6 @@
 """Repairs for kafka-python that no option gives. Each holds only for the object that it is given.
 
-They rely on the client's private names, so its version is pinned. Each has a test in tests/kafka.
+They rely on the client's private names, so its version is pinned. A test fails without each.
 """
 
 import gzip
@@ -51,7 +51,12 @@ def _data_before_error(receive: Any) -> tuple[bytes, Exception | None]:
     return data, None if data else error
 
 
-def repair(consumer: kafka.KafkaConsumer) -> None:
+def repair_producer(producer: kafka.KafkaProducer) -> None:
+    # The client splits a group that is too large for its topic, and then loses track of the halves.
+    producer._sender._can_split = lambda *_: False
+
+
+def repair_consumer(consumer: kafka.KafkaConsumer) -> None:
     consumer._fetcher.PartitionRecords = _PartitionRecords
     # New metadata can trigger a rejoin. If that takes longer than one poll, the client forgets it,
     # and the consumer is left with no partitions.

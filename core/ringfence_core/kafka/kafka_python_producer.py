@@ -1,6 +1,5 @@
 """A producer, implemented with kafka-python."""
 
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import repeat
@@ -59,24 +58,16 @@ class KafkaPythonProducer:
     def confirm(self) -> None:
         unconfirmed, self._unconfirmed = self._unconfirmed, []
         with translate_errors("publish"):
-            deadline = time.monotonic() + self._timeout
             self._producer.flush(self._timeout)
-            # `flush` does not wait for the halves of a group that was too large for its topic.
-            while not all(each.is_done for _, own in unconfirmed for each in own):
-                if (left := deadline - time.monotonic()) < 0:
-                    raise TimeoutError
-                self._producer.flush(left)
-                time.sleep(0.01)
         # `flush` only logs a failed send.
         for topic, deliveries in unconfirmed:
+            failed = [each for each in deliveries if not each.succeeded()]
+            if refused := [each for each in failed if isinstance(each.exception, TOO_LARGE)]:
+                message = f"could not publish to {topic}: {refused[0].exception}"
+                raise TooLargeError(message, topic, is_one_record=len(refused) == 1)
             with translate_errors(f"publish to {topic}"):
-                for delivery in deliveries:
-                    if not delivery.succeeded():
-                        if isinstance(error := delivery.exception, TOO_LARGE):
-                            # This client has already split the group, as far as it can.
-                            message = f"could not publish to {topic}: {error}"
-                            raise TooLargeError(message, topic, is_one_record=True)
-                        delivery.get(REQUEST_SECONDS)
+                for delivery in failed:
+                    delivery.get(REQUEST_SECONDS)
 
     def begin(self) -> None:
         with translate_errors("begin a transaction"):
