@@ -134,7 +134,8 @@ class Collector:
 
     def _collect(self, chunks: Iterator[Records], consumer: Consumer) -> bool:
         """Read until a write is due, and write. Returns False once the chunks have ended."""
-        due = time.monotonic() + max(WRITE_SECONDS, WAIT_PER_WRITE * self._write_seconds)
+        began = time.monotonic()
+        wait = max(WRITE_SECONDS, WAIT_PER_WRITE * self._write_seconds)
         model, has_more = self._models.get(), False
         if not self._scorer or self._scorer.model is not model:
             self._scorer = StreamScorer(model, decoder_for(self._settings))
@@ -146,6 +147,8 @@ class Collector:
         for records in chunks:
             self._expected |= records.next_offsets()
             sums.add(records)
+            # When the topic falls quiet, a write holds nothing up.
+            due = began + (wait if records else WRITE_SECONDS)
             if has_more := time.monotonic() > due or len(sums.profiles) > limit:
                 break
         check_topic(self._settings.input_topic, self._topic_id, consumer.topic_id())
