@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 UV = Path(sys.executable).with_name("uv")
 
-USER_EXTRAS = "console", "fast", "postgres", "registry", "s3", "baselines", "plots"
+USER_EXTRAS = "console", "fast", "msk", "postgres", "registry", "s3", "baselines", "plots"
 TEST_TOOLS = "hypothesis", "openpyxl", "pandas", "polars", "pytest", "pytest-timeout"
 TESTS = (
     "tests/schemas",
@@ -23,6 +23,9 @@ TESTS = (
     "tests/stored",
     "tests/kafka/test_contract.py",
     "tests/commands/test_cli.py::test_the_demo_catches_its_anomalies[game]",
+    # These need the registry's serializers.
+    "--ignore=tests/schemas/test_fuzz.py",
+    "--ignore=tests/schemas/test_avro_limits.py",
     # This one spends half a minute waiting.
     "-k=not test_a_group_starts_at_the_earliest",
 )

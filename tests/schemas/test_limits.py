@@ -1,20 +1,15 @@
 """Input at a limit is read. Past it, it is refused within a fixed amount of memory."""
 
-import io
-import json
 import struct
 import subprocess
 import sys
-from types import SimpleNamespace
 
-import fastavro
 import msgpack
 import numpy as np
 import pytest
 
 from ringfence_schemas import encode_block, encode_event
 from ringfence_schemas.decoding import Decoder
-from ringfence_schemas.decoding.confluent_format import Schema
 from ringfence_schemas.layout import Layout
 from ringfence_schemas.limits import (
     MAX_BLOCK_ROWS,
@@ -27,7 +22,6 @@ from ringfence_schemas.limits import (
 )
 from ringfence_schemas.names import Roles
 from tests.harness import records_of
-from tests.registry import record_schema
 
 CAPPED_DECODER = """
 import resource, sys
@@ -127,16 +121,3 @@ def test_a_narrow_block_cannot_fill_a_wide_model_with_zeros():
     records = records_of(*(encode_block(np.ones((n, 1)), names=["f0"]) for n in sizes))
     batch = Decoder(Roles(absent_is_zero=True)).decode(records, layout)
     assert (batch.records, [each.cause for each in batch.rejections]) == ([0, 0], ["over_limit"])
-
-
-def test_an_avro_decimal_that_would_be_slow_to_read_is_refused():
-    def event(size):
-        fastavro.schemaless_writer(body := io.BytesIO(), "bytes", (7).to_bytes(size))
-        return b"\0\0\0\0\1" + body.getvalue()
-
-    money = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 0}
-    schema = Schema("AVRO", json.dumps(record_schema("Event", gold=money)), {})
-    decoder = Decoder(registry=SimpleNamespace(schema=lambda _: schema))
-    batch = decoder.decode(records_of(event(1024), event(1025)), Layout.named(["gold"]))
-    assert batch.features.tolist() == [[7]]
-    assert "decimal is over 1,024 bytes" in batch.rejections[0].detail
