@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ringfence_core.detector.blueprint import Blueprint
 from ringfence_core.store.files import Files, StoreError
+from ringfence_schemas.errors import RingfenceError
 
 FORMAT = 2
 SOUNDNESS = "soundness"
@@ -87,13 +88,12 @@ AnyDocument = TypeVar("AnyDocument", bound=Document)
 def parse(content: bytes, kind: type[AnyDocument], name: str) -> AnyDocument:
     try:
         written_in = msgspec.json.decode(content, type=Document).format
-        if written_in > FORMAT:
-            raise StoreError(
-                f"{name} is in format {written_in}, too new for this Ringfence: upgrade"
-            )
-        return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if written_in <= FORMAT:
+            return msgspec.json.decode(content, type=kind)
+    # A layout checks itself as it is decoded, and raises an error of ours.
+    except (msgspec.DecodeError, UnicodeDecodeError, RingfenceError) as error:
         raise StoreError(f"{name} is damaged: {error}") from error
+    raise StoreError(f"{name} is in format {written_in}, too new for this Ringfence: upgrade")
 
 
 def read(files: Files, path: str, kind: type[AnyDocument]) -> AnyDocument | None:
