@@ -178,10 +178,9 @@ class _Sums:
     def add(self, records: Records) -> None:
         for part in records.parts(records.count_in(PART_BYTES)):
             self._add_part(part)
-        for partition, (offset, epoch, topic_id) in bookmarks_after(
-            records, self._topic_id
-        ).items():
-            self.ends[partition] = Position(offset, int(self._latest[partition]), epoch, topic_id)
+        for partition, mark in bookmarks_after(records, self._topic_id).items():
+            arrival = int(self._latest[partition])
+            self.ends[partition] = Position(mark.offset, arrival, mark.epoch, mark.topic_id)
 
     def _add_part(self, records: Records) -> None:
         scored = self._scorer.score(records)

@@ -16,7 +16,7 @@ from ringfence_core.verdicts.store import VerdictStore
 NAMED_ENTITIES = 50
 
 
-class Findings(Struct):
+class Flagged(Struct):
     """What one model made of the events that both were given."""
 
     events: int = 0
@@ -29,8 +29,8 @@ class ShadowReport(Struct):
 
     live_version: str
     shadow_version: str
-    live: Findings = field(default_factory=Findings)
-    shadow: Findings = field(default_factory=Findings)
+    live: Flagged = field(default_factory=Flagged)
+    shadow: Flagged = field(default_factory=Flagged)
     is_complete: bool = True
     """Whether it names every flagged entity."""
     skipped: int = 0
@@ -97,7 +97,7 @@ def compare_shadow(settings: Settings) -> ShadowComparison | None:
     banned = {entity for entity, label in labels.items() if label == "anomalous"}
     cleared = labels.keys() - banned
 
-    def side(versions: list[str], own: Findings, other: Findings) -> Side:
+    def side(versions: list[str], own: Flagged, other: Flagged) -> Side:
         only = sorted(e for e in own.entities - other.entities if not erased.covers(e, since))
         rate = own.alerts / own.events if own.events else None
         judged = len(own.entities & banned), len(own.entities & cleared)

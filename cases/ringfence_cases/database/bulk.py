@@ -33,15 +33,12 @@ def insert_many(
 def _copy(
     connection: sa.Connection, table: str, types: list[str], rows: list[tuple[Any, ...]]
 ) -> None:
-    command, failure = (
-        f"COPY {table} FROM STDIN (FORMAT BINARY)",
-        connection.dialect.loaded_dbapi.Error,
-    )
+    command = f"COPY {table} FROM STDIN (FORMAT BINARY)"
     cursor: Any = connection.connection.cursor()
     try:
         with cursor, cursor.copy(command) as copy:
             copy.set_types([name.lower() for name in types])
             for row in rows:
                 copy.write_row(row)
-    except failure as error:
+    except connection.dialect.loaded_dbapi.Error as error:
         raise sa.exc.DBAPIError(command, None, error) from None

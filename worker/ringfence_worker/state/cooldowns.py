@@ -49,10 +49,8 @@ class Cooldowns:
     def _admit(self, alert: Alert) -> bool:
         entity, source = str(alert.entity), alert.source
         place = source.partition, source.offset, source.row or 0
-        before, now = (
-            self._own.get(entity) or self.saved.states.get(entity),
-            int(1000 * time.time()),
-        )
+        before = self._own.get(entity) or self.saved.states.get(entity)
+        now = int(1000 * time.time())
         state = State(1, self._settings.group_id, entity, now, 0, place, alert.ts)
         if before:
             if before.partition == place[0] and place <= before.seen and alert.ts <= before.seen_ts:
